@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.22)
+project(shardgrad VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "A tensor engine with a tape, split across MPI ranks and GPUs")
+
+option(SHG_BUILD_TOOLS "Build the commands and examples" ${PROJECT_IS_TOP_LEVEL})
+option(SHG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SHG_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;$<$<BOOL:${SHG_WERROR}>:-Werror>>")
+
+include(cmake/Library.cmake)
+
+if(SHG_BUILD_TESTS)
+  enable_testing()
+  include(cmake/Testing.cmake)
+endif()
+if(SHG_BUILD_TOOLS)
+  include(cmake/Programs.cmake)
+endif()
+if(SHG_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,53 @@
+# The library. A new source file under src is picked up without an edit here.
+find_package(MPI REQUIRED COMPONENTS C)
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(PkgConfig REQUIRED)
+
+# What the library's own sources, and tests of its insides, are compiled and linked with.
+add_library(shg_internal INTERFACE)
+target_include_directories(shg_internal INTERFACE ${PROJECT_SOURCE_DIR}/include
+                                                  ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(shg_internal INTERFACE MPI::MPI_C OpenMP::OpenMP_C m)
+
+file(GLOB_RECURSE shg_sources CONFIGURE_DEPENDS src/*.c)
+file(GLOB shg_tuned_sources CONFIGURE_DEPENDS src/backend/cpu/tuned/*.c)
+list(FILTER shg_sources EXCLUDE REGEX "/src/backend/(cuda|cpu/tuned)/")
+set(shg_object_libraries shg_objects)
+
+# Each file in cmake/deps finds one dependency and adds it to shg_internal. It may also edit
+# shg_sources and shg_object_libraries.
+file(GLOB shg_dependency_files CONFIGURE_DEPENDS cmake/deps/*.cmake)
+foreach(file IN LISTS shg_dependency_files)
+  include(${file})
+endforeach()
+
+add_library(shg_objects OBJECT ${shg_sources})
+target_link_libraries(shg_objects PRIVATE shg_internal)
+
+function(shg_add_tuned isa)
+  add_library(shg_${isa} OBJECT ${shg_tuned_sources})
+  target_link_libraries(shg_${isa} PRIVATE shg_internal)
+  target_compile_options(shg_${isa} PRIVATE -ffp-contract=fast -fno-math-errno -fno-trapping-math
+                                            ${ARGN})
+  set(shg_object_libraries ${shg_object_libraries} shg_${isa} PARENT_SCOPE)
+endfunction()
+
+if(shg_tuned_sources)
+  shg_add_tuned(baseline)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    shg_add_tuned(avx2 -DSHG_BUILD_AVX2 -mavx2 -mfma -mtune=haswell)
+    shg_add_tuned(avx512 -DSHG_BUILD_AVX512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma
+                  -mtune=skylake-avx512 -mprefer-vector-width=512)
+  endif()
+endif()
+
+list(TRANSFORM shg_object_libraries REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>"
+     OUTPUT_VARIABLE shg_objects)
+add_library(shardgrad SHARED ${shg_objects})
+add_library(shardgrad_static STATIC ${shg_objects})
+foreach(target shardgrad shardgrad_static)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${target} PUBLIC MPI::MPI_C m PRIVATE shg_internal)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME shardgrad LINKER_LANGUAGE C)
+  add_library(shardgrad::${target} ALIAS ${target})
+endforeach()

@@ -1,0 +1,17 @@
+# The commands and examples. They see only the public API.
+#
+# Each folder of tools has a CMakeLists.txt, and each file in examples is a program.
+file(GLOB shg_tool_lists CONFIGURE_DEPENDS tools/*/CMakeLists.txt)
+foreach(list IN LISTS shg_tool_lists)
+  get_filename_component(folder ${list} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
+
+file(GLOB shg_examples CONFIGURE_DEPENDS examples/*.c)
+foreach(source IN LISTS shg_examples)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(example_${name} ${source})
+  target_link_libraries(example_${name} PRIVATE shardgrad::shardgrad)
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name}
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endforeach()

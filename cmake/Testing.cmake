@@ -1,0 +1,23 @@
+# Lets Open MPI run as root, and with more ranks than cores.
+set(SHG_TEST_ENVIRONMENT
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+    PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_hwloc_base_binding_policy=none
+    OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
+    OMPI_MCA_btl_vader_single_copy_mechanism=none OMP_WAIT_POLICY=passive CMOCKA_TEST_ABORT=1)
+
+# shg_add_test(NAME RANKS 1 3 [ENVIRONMENT A=b] COMMAND program args...)
+# Adds NAME.np1 and NAME.np3. Without RANKS it adds NAME, and runs the command directly.
+function(shg_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "RANKS;ENVIRONMENT;COMMAND")
+  if(NOT arg_RANKS)
+    add_test(NAME ${name} COMMAND ${arg_COMMAND})
+    set(added ${name})
+  endif()
+  foreach(ranks IN LISTS arg_RANKS)
+    add_test(NAME ${name}.np${ranks}
+             COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks} ${arg_COMMAND})
+    list(APPEND added ${name}.np${ranks})
+  endforeach()
+  set(environment ${SHG_TEST_ENVIRONMENT} ${arg_ENVIRONMENT})
+  set_tests_properties(${added} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 300)
+endfunction()

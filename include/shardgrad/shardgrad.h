@@ -1,0 +1,15 @@
+/* All of shardgrad. Each header below is the reference for its topic. */
+#ifndef SHARDGRAD_H
+#define SHARDGRAD_H
+
+#include "shardgrad/context.h"
+#include "shardgrad/elementwise.h"
+#include "shardgrad/halo.h"
+#include "shardgrad/layout.h"
+#include "shardgrad/reduce.h"
+#include "shardgrad/shape.h"
+#include "shardgrad/tape.h"
+#include "shardgrad/tensor.h"
+#include "shardgrad/types.h"
+
+#endif

@@ -1,0 +1,54 @@
+/* Gradients. An op is recorded when one of its inputs requires a gradient.
+ *
+ * A gradient has its tensor's type, shape and split. A complex one is dL/dRe + i dL/dIm. */
+#ifndef SHARDGRAD_TAPE_H
+#define SHARDGRAD_TAPE_H
+
+#include "shardgrad/types.h"
+
+SHG_BEGIN_DECLS
+
+/* Asks for gradients with respect to `x`, a real or complex tensor. Returns `x`. */
+SHG_API shg_tensor shg_require_grad(shg_tensor x);
+/* The values of `x`, cut off from the tape. */
+SHG_API shg_tensor shg_detach(shg_tensor x);
+/* Nothing is recorded between these two. They nest. */
+SHG_API void shg_no_grad_begin(shg_ctx *ctx);
+SHG_API void shg_no_grad_end(shg_ctx *ctx);
+
+/* Adds the gradient of `loss`, a real tensor of one element, to each tensor that requires one,
+ * summed over ranks. It frees the tape as it goes, so it runs once for each loss. */
+SHG_API shg_status shg_backward(shg_tensor loss);
+/* The gradient that shg_backward() has accumulated for `x`, or zeros. */
+SHG_API shg_tensor shg_grad_of(shg_tensor x);
+/* Forgets that gradient. */
+SHG_API void shg_zero_grad(shg_tensor x);
+
+/* The gradient of sum(y) with respect to `x`. It is recorded, so a loss may contain it. */
+SHG_API shg_tensor shg_grad(shg_tensor y, shg_tensor x);
+
+typedef struct {
+    uint64_t size;
+    shg_tensor cotangent; /* the gradient that arrives at y; default: ones */
+    int32_t record;       /* make the results differentiable; implies keep_tape */
+    int32_t keep_tape;    /* allow another backward pass through y */
+} shg_grads_opts;
+
+/* The gradients of `y` with respect to `count` tensors, which accumulate nothing. One that `y`
+ * does not depend on gets zeros. */
+SHG_API shg_status shg_grads(shg_tensor y, const shg_tensor *xs, int count, shg_tensor *grads,
+                             const shg_grads_opts *opts);
+
+/* A stretch of a program. It reads `inputs`, sets `outputs`, and does the same each time. */
+typedef void (*shg_stretch)(const shg_tensor *inputs, shg_tensor *outputs, void *user);
+
+/* Runs `stretch`, keeping only its inputs, and again when the backward pass reaches it, with the
+ * same random keys. It may also use tensors that outlive that pass, such as parameters. The
+ * `user_size` bytes at `user` are copied; with a size of 0, the pointer itself is kept. */
+SHG_API shg_status shg_recompute(shg_stretch stretch, const shg_tensor *inputs, int input_count,
+                                 shg_tensor *outputs, int output_count, void *user,
+                                 size_t user_size);
+
+SHG_END_DECLS
+
+#endif

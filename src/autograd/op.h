@@ -1,0 +1,95 @@
+/* The descriptor of an op, and the one function that applies it. */
+#ifndef SHG_AUTOGRAD_OP_H
+#define SHG_AUTOGRAD_OP_H
+
+#include "shardgrad/shardgrad.h"
+#include "tensor/value.h"
+
+enum { SHG_MAX_INPUTS = 12, SHG_MAX_OUTPUTS = 8 };
+
+#define SHG_SAVE_INPUT(i) (1U << (i))
+#define SHG_SAVE_INPUTS ((1U << SHG_MAX_INPUTS) - 1)
+#define SHG_SAVE_OUTPUT(i) (1U << (SHG_MAX_INPUTS + (i)))
+
+/* An operand's type, shape, placement and order in memory. */
+typedef struct {
+    bool present; /* false for SHG_NONE */
+    shg_dtype dtype;
+    shg_order order;
+    shg_dist dist;
+} shg_spec;
+
+typedef struct shg_op shg_op;
+
+/* One application of an op. */
+typedef struct {
+    shg_ctx *ctx;
+    shg_world *world;
+    const shg_op *op;
+    void *attrs; /* the rule may complete them; they are copied to the tape after forward */
+    int input_count, output_count;
+    unsigned tracked; /* a bit for each input that will want a gradient */
+    unsigned saves;   /* op->saves, which the rule may change */
+    shg_spec in[SHG_MAX_INPUTS], out[SHG_MAX_OUTPUTS];
+    shg_block blocks[SHG_MAX_OUTPUTS + SHG_MAX_INPUTS]; /* for forward: outputs, then inputs */
+} shg_call;
+
+/* One application, seen by its backward rule. It runs in a scope of its own. */
+typedef struct {
+    shg_ctx *ctx;
+    const shg_op *op;
+    const void *attrs;
+    int input_count, output_count;
+    bool recording;           /* this pass will be differentiated, so use only differentiable ops */
+    const shg_spec *in, *out; /* as forward had them */
+    shg_tensor x[SHG_MAX_INPUTS], y[SHG_MAX_OUTPUTS]; /* those saved */
+    /* Split as the outputs are, and perhaps partial where they are replicated. SHG_NONE for an
+     * output that the loss does not use. */
+    shg_tensor gy[SHG_MAX_OUTPUTS];
+    bool needs[SHG_MAX_INPUTS];
+    /* The rule sets those needed, in any placement; SHG_NONE means zero. The engine sums over
+     * broadcast axes, casts, and redistributes each to suit its input. */
+    shg_tensor gx[SHG_MAX_INPUTS];
+} shg_back;
+
+struct shg_op {
+    const char *name;
+    /* The shape and sharding rule, from global facts alone. `in` arrives as the inputs are, with
+     * dense order. The rule edits each to the type, placement and order that forward needs (clear
+     * `partial` unless forward is linear in it), and sets `out`, which arrives present and zeroed.
+     * It refuses bad arguments with shg_refuse(). */
+    bool (*rule)(shg_call *call);
+    /* Computes the local blocks, on every rank. It reports failure by failing the context. */
+    void (*forward)(shg_call *call);
+    /* If null, a gradient that reaches the op is an error. */
+    void (*backward)(shg_back *back);
+    unsigned saves;    /* SHG_SAVE_ bits: what backward reads */
+    unsigned optional; /* a bit for each input that may be SHG_NONE */
+    bool constant;     /* its derivative is zero, so it is never recorded */
+    bool view; /* the output shares input 0's memory: forward sets its block's data and strides */
+};
+
+/* Validates, places, allocates, runs and records. After a failure the outputs are poison. */
+void shg_apply_many(const shg_op *op, const shg_tensor *inputs, int input_count,
+                    shg_tensor *outputs, int output_count, void *attrs, size_t attrs_size);
+shg_tensor shg_apply(const shg_op *op, const shg_tensor *inputs, int input_count, void *attrs,
+                     size_t attrs_size);
+
+/* Fails with the op's name, the cause and the inputs' descriptions. Returns false. */
+SHG_PRINTF(2) bool shg_refuse(shg_call *call, const char *format, ...);
+/* Launches a kernel on call->blocks. */
+void shg_launch(shg_call *call, const shg_kernel *kernel, const void *params);
+
+/* The ops that the engine itself needs. Each is differentiable, and returns `x` itself, not a new
+ * handle, if there is nothing to do. */
+shg_tensor shg_to_dist(shg_tensor x, const shg_dist *dist);
+shg_tensor shg_to_dtype(shg_tensor x, shg_dtype dtype);
+/* Takes the pending sums. Do this once where several ops will read `x`. */
+shg_tensor shg_summed(shg_tensor x);
+/* Sums over the axes that broadcasting `dist`'s shape would add or stretch. */
+shg_tensor shg_sum_to(shg_tensor x, const shg_dist *dist);
+
+/* A constant tensor in exactly this placement. */
+shg_tensor shg_constant(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist, double value);
+
+#endif

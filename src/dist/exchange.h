@@ -1,0 +1,44 @@
+/* The one exchange: intersect what each rank has with what each rank wants.
+ *
+ * Resharding, slices, pads, halos and FFT transposes differ only in their index map. */
+#ifndef SHG_DIST_EXCHANGE_H
+#define SHG_DIST_EXCHANGE_H
+
+#include "dist/dist.h"
+
+/* On axis `dim`, result[to + i] is source[from + i * step], for i below `count`. */
+typedef struct {
+    int64_t dim, to, count, from, step;
+} shg_run;
+
+/* Says where each element of a result comes from, axis by axis. An axis outside `dims` maps each
+ * index to itself. On one inside it, runs do not overlap in `to`, and an index that none covers has
+ * no source. A zeroed map is the identity. */
+typedef struct {
+    unsigned dims;
+    int count, capacity;
+    shg_run *runs;
+} shg_index_map;
+
+/* Both add `dim` to the map, even for a count of 0, and fail the world if memory runs out. */
+void shg_map_run(shg_world *world, shg_index_map *map, shg_run run);
+/* Maps `count` results, from `to` on, to source indices from `from` on. These may lie outside the
+ * source's `size`, where `edge` says what they stand for. */
+void shg_map_range(shg_world *world, shg_index_map *map, int dim, int64_t to, int64_t count,
+                   int64_t from, int64_t size, shg_edge edge);
+void shg_map_free(shg_index_map *map);
+
+typedef struct {
+    const shg_dist *from, *to;
+    const shg_index_map *map; /* null for the identity */
+    bool adjoint;             /* `from` is shaped as the map's result, and adds into its sources */
+    bool keep_rest;           /* leave alone the elements that get nothing; else they are `fill` */
+    double fill;
+} shg_exchange;
+
+/* Fills this rank's block `to` from the ranks' blocks `from`, for any placements and strides. Sums
+ * are taken in a fixed order. It communicates only if some rank needs to. */
+bool shg_run_exchange(shg_world *world, const shg_exchange *exchange, const shg_block *to,
+                      const shg_block *from);
+
+#endif

@@ -1,0 +1,29 @@
+/* Moving bytes between ranks. Each function here is called by every rank of the world, agrees
+ * first, and returns false if the world has failed. Sizes may exceed 2^31. */
+#ifndef SHG_DIST_TRANSPORT_H
+#define SHG_DIST_TRANSPORT_H
+
+#include "dist/world.h"
+
+typedef struct {
+    int peer; /* another rank, at most once in each direction */
+    bool send;
+    void *data; /* device memory */
+    int64_t bytes;
+} shg_message;
+
+/* Sends and receives all of `messages`. Empty ones are skipped. */
+bool shg_transfer(shg_world *world, const shg_message *messages, int count);
+/* Sums dense device memory, in place, over the ranks along `axes`. */
+bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype, int64_t count);
+
+/* For sizes and other small facts in host memory. They are not counted as bytes sent. */
+bool shg_host_all_gather(shg_world *world, const void *mine, int bytes, void *all);
+bool shg_host_all_to_all(shg_world *world, const int64_t *for_each, int64_t *from_each);
+bool shg_host_broadcast(shg_world *world, void *data, int bytes, int root);
+bool shg_host_max(shg_world *world, int64_t *values, int count);
+
+/* Waits, yielding the core if the host is crowded. This one is local. */
+void shg_wait(shg_world *world, MPI_Request *requests, int count);
+
+#endif

@@ -1,0 +1,80 @@
+/* What a context holds. */
+#ifndef SHG_TENSOR_CONTEXT_H
+#define SHG_TENSOR_CONTEXT_H
+
+#include "dist/dist.h"
+#include "shardgrad/context.h"
+#include "shardgrad/layout.h"
+
+/* Put one in an object (a model, an optimiser, a file) to have shg_close() free it. */
+typedef struct shg_owned {
+    struct shg_owned *next;
+    void (*destroy)(struct shg_owned *owned); /* calls shg_disown(), and never communicates */
+} shg_owned;
+
+typedef struct {
+    struct shg_slot *slots;
+    uint32_t capacity, first_free, newest;
+    int depth; /* of the innermost scope */
+} shg_handles;
+
+/* The autograd layer's state. */
+typedef struct {
+    struct shg_node *first, *last; /* live nodes, oldest first */
+    uint64_t recorded;             /* nodes so far */
+    int no_grad;
+    bool in_step, in_backward;
+    int step_depth, step_no_grad;
+    uint64_t step_start;
+    struct shg_region *region; /* the stretch that shg_recompute() is running */
+} shg_tape;
+
+struct shg_ctx {
+    shg_world world;
+    shg_device device;
+    bool opened, device_opened, started_mpi, check_nan;
+    uint64_t seed, keys_drawn;
+    shg_handles handles;
+    shg_tape tape;
+    struct shg_layout *layouts;
+    shg_owned *owned;
+    struct shg_profile *profile;
+};
+
+/* shg_open(), with the given back end whatever the options say. */
+shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *opts, const shg_backend *backend);
+
+static inline bool shg_failed(const shg_ctx *ctx) {
+    return !ctx || ctx->world.status != SHG_OK;
+}
+
+/* This rank's own status, with no agreement. */
+static inline shg_status shg_status_of(const shg_ctx *ctx) {
+    return ctx ? ctx->world.status : SHG_ERR_USAGE;
+}
+
+static inline shg_tensor shg_poison(shg_ctx *ctx) {
+    return (shg_tensor){ctx, 0, 1};
+}
+
+/* Fails the context on this rank, and returns a poison handle. Messages read "op: cause; cure". */
+SHG_PRINTF(3) shg_tensor shg_fail(shg_ctx *ctx, shg_status status, const char *format, ...);
+
+/* Copies a user's options, which may be null or from an older release, over a whole struct. */
+bool shg_read_opts(shg_ctx *ctx, const char *name, const void *given, void *opts, size_t size);
+/* Turns an axis of `ndim` that may be negative into one that is not, or fails. */
+bool shg_check_dim(shg_ctx *ctx, const char *name, int64_t dim, int ndim, int *result);
+/* The same for a list in which none may repeat. `set` gets a bit for each. */
+bool shg_check_dims(shg_ctx *ctx, const char *name, shg_dims *dims, int ndim, unsigned *set);
+/* Fails on too many axes, a negative size or a count beyond SHG_MAX_ELEMENTS. */
+bool shg_check_shape(shg_ctx *ctx, const char *name, int64_t ndim, const int64_t *shape);
+#define SHG_MAX_ELEMENTS (INT64_C(1) << 56)
+
+/* Checks the shape and applies a layout, which may be null, to it. */
+bool shg_place(shg_ctx *ctx, const char *name, shg_dims shape, const shg_layout *layout,
+               shg_dist *dist);
+
+void shg_own(shg_ctx *ctx, shg_owned *owned);
+void shg_disown(shg_ctx *ctx, shg_owned *owned);
+
+#endif

@@ -1,0 +1,85 @@
+/* The tensors behind handles. */
+#ifndef SHG_TENSOR_VALUE_H
+#define SHG_TENSOR_VALUE_H
+
+#include "shardgrad/tensor.h"
+#include "tensor/context.h"
+
+typedef struct {
+    int refs;
+    shg_buffer *buffer; /* null for a user's memory */
+    char *base;
+} shg_storage;
+
+/* The start of a tape node: all that this layer knows of one. */
+typedef struct shg_origin {
+    int refs;
+    bool expired; /* its step has ended, so its results are constants */
+    void (*destroy)(shg_ctx *ctx, struct shg_origin *origin);
+} shg_origin;
+
+typedef struct shg_value {
+    int refs;
+    shg_dtype dtype;
+    shg_dist dist;
+    shg_storage *storage;
+    int64_t start; /* bytes from the storage's base */
+    int64_t strides[SHG_MAX_DIMS];
+    uint64_t version; /* the number of writes */
+
+    bool requires_grad;     /* a leaf */
+    struct shg_value *grad; /* a leaf's: dense, placed as the leaf is but never partial; or null */
+    shg_origin *origin;     /* the node that made it, or null */
+    int output;             /* which of that node's results it is */
+} shg_value;
+
+static inline bool shg_is_none(shg_tensor x) {
+    return !x.ctx;
+}
+
+/* The value, or null if the context has failed or the handle is absent. A stale handle fails it. */
+shg_value *shg_get(shg_tensor x, const char *name);
+/* The value or null, whatever the context's state. */
+shg_value *shg_peek(shg_tensor x);
+/* A handle in the innermost scope. It takes over one reference; a null value gives poison. */
+shg_tensor shg_adopt(shg_ctx *ctx, shg_value *value);
+/* Another handle to the very same value, so that a write through either shows in both. */
+shg_tensor shg_share(shg_ctx *ctx, shg_value *value);
+/* Calls `visit` on the value behind each live handle. */
+void shg_each_value(shg_ctx *ctx, void (*visit)(shg_ctx *ctx, shg_value *value));
+void shg_free_handles(shg_ctx *ctx);
+
+/* These give one reference, or fail the context and give null. New elements are not set. */
+shg_value *shg_value_new(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist, shg_order order);
+/* With the axes nested in memory as those of `model` are. */
+shg_value *shg_value_new_like(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist,
+                              const shg_block *model);
+/* Over a user's memory. */
+shg_value *shg_value_wrap(shg_ctx *ctx, const shg_dist *dist, const shg_block *block);
+/* The same elements, off the tape: shared, or copied if they lie in a user's memory. */
+shg_value *shg_value_alias(shg_ctx *ctx, const shg_value *value);
+shg_value *shg_value_clone(shg_ctx *ctx, const shg_value *value, shg_order order);
+
+static inline shg_value *shg_value_ref(shg_value *value) {
+    if (value) value->refs++;
+    return value;
+}
+
+void shg_value_unref(shg_ctx *ctx, shg_value *value);
+void shg_origin_unref(shg_ctx *ctx, shg_origin *origin);
+
+shg_block shg_value_block(const shg_ctx *ctx, const shg_value *value);
+/* Call this before writing in place. Values that share the memory move to a copy, and the tape will
+ * refuse to use what it saved of this one. It may allocate, and so fail. */
+bool shg_value_will_change(shg_ctx *ctx, shg_value *value);
+
+/* Whether gradients flow to it. */
+static inline bool shg_value_tracked(const shg_value *value) {
+    return value->requires_grad || (value->origin && !value->origin->expired);
+}
+
+/* Copies between a host block and a device block of one type and shape, with any strides. */
+bool shg_upload(shg_ctx *ctx, const shg_block *device, const shg_block *host);
+bool shg_download(shg_ctx *ctx, const shg_block *host, const shg_block *device);
+
+#endif
