@@ -6,6 +6,8 @@
 #include "shardgrad/elementwise.h"
 #include "shardgrad/halo.h"
 #include "shardgrad/layout.h"
+#include "shardgrad/optim.h"
+#include "shardgrad/params.h"
 #include "shardgrad/reduce.h"
 #include "shardgrad/shape.h"
 #include "shardgrad/tape.h"
