@@ -1,6 +1,14 @@
 # The commands and examples. They see only the public API.
 #
 # Each folder of tools has a CMakeLists.txt, and each file in examples is a program.
+
+# shg_add_command(shg-name SOURCES...) adds an installed command, linked with tools/common.
+function(shg_add_command name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE shg_cli)
+  install(TARGETS ${name})
+endfunction()
+
 file(GLOB shg_tool_lists CONFIGURE_DEPENDS tools/*/CMakeLists.txt)
 foreach(list IN LISTS shg_tool_lists)
   get_filename_component(folder ${list} DIRECTORY)

@@ -4,6 +4,7 @@
 
 #include "shardgrad/context.h"
 #include "shardgrad/elementwise.h"
+#include "shardgrad/gradcheck.h"
 #include "shardgrad/halo.h"
 #include "shardgrad/io.h"
 #include "shardgrad/layout.h"

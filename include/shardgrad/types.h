@@ -27,7 +27,8 @@ typedef enum {
     SHG_ERR_MEMORY,
     SHG_ERR_FILE,
     SHG_ERR_DEVICE, /* no such device, or a build without it */
-    SHG_ERR_NAN     /* an op gave a NaN while .check_nan was set */
+    SHG_ERR_NAN,    /* an op gave a NaN while .check_nan was set */
+    SHG_ERR_CHECK   /* shg_gradcheck() found a wrong value or gradient */
 } shg_status;
 
 /* Element types. A complex value is a (real, imaginary) pair; a bool is one byte, 0 or 1. */
