@@ -4,6 +4,7 @@
 
 #include "shardgrad/context.h"
 #include "shardgrad/elementwise.h"
+#include "shardgrad/fft.h"
 #include "shardgrad/gradcheck.h"
 #include "shardgrad/halo.h"
 #include "shardgrad/io.h"
@@ -11,6 +12,7 @@
 #include "shardgrad/loader.h"
 #include "shardgrad/optim.h"
 #include "shardgrad/params.h"
+#include "shardgrad/particles.h"
 #include "shardgrad/reduce.h"
 #include "shardgrad/shape.h"
 #include "shardgrad/tape.h"
