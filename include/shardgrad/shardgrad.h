@@ -3,11 +3,14 @@
 #define SHARDGRAD_H
 
 #include "shardgrad/context.h"
+#include "shardgrad/custom.h"
 #include "shardgrad/elementwise.h"
 #include "shardgrad/fft.h"
 #include "shardgrad/gradcheck.h"
 #include "shardgrad/halo.h"
+#include "shardgrad/index.h"
 #include "shardgrad/io.h"
+#include "shardgrad/layers.h"
 #include "shardgrad/layout.h"
 #include "shardgrad/loader.h"
 #include "shardgrad/optim.h"

@@ -23,6 +23,7 @@ typedef struct {
     struct shg_node *first, *last; /* live nodes, oldest first */
     uint64_t recorded;             /* nodes so far */
     int no_grad;
+    int evaluating; /* the depth of shg_eval_begin() */
     bool in_step, in_backward;
     int step_depth, step_no_grad;
     uint64_t step_start;
