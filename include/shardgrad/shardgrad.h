@@ -3,6 +3,7 @@
 #define SHARDGRAD_H
 
 #include "shardgrad/context.h"
+#include "shardgrad/conv.h"
 #include "shardgrad/custom.h"
 #include "shardgrad/elementwise.h"
 #include "shardgrad/fft.h"
