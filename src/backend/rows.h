@@ -1,0 +1,50 @@
+/* Kernels that move rows of one axis between a table and a list, by an int64 index of one axis.
+ *
+ * Row k of the list goes with global row index[k] of the table, whose block starts at its offset.
+ * An index outside that block is skipped. The two have one type, one shape but for the axis, and
+ * any strides. */
+#ifndef SHG_BACKEND_ROWS_H
+#define SHG_BACKEND_ROWS_H
+
+#include "backend/device.h"
+
+SHG_BEGIN_DECLS
+
+typedef struct {
+    int dim;
+} shg_rows_params;
+
+/* Blocks: list, table, index. Copies each row to the list. */
+extern const shg_kernel shg_kernel_take_rows;
+/* Blocks: table, list, index, of any type but bool. Adds the list's rows in their order. */
+extern const shg_kernel shg_kernel_add_rows;
+
+/* Blocks: index. Fails, naming the first, if a value is not from 0 up to `size`. */
+extern const shg_kernel shg_kernel_check_index;
+typedef struct {
+    const char *op;
+    int dim;
+    int64_t size;
+} shg_check_index_params;
+
+/* For the back ends: both blocks as (planes, rows, width), where the planes may have many axes. */
+typedef struct {
+    int64_t row, column;          /* strides */
+    int64_t planes[SHG_MAX_DIMS]; /* strides */
+} shg_row_strides;
+
+typedef struct {
+    int plane_dims;
+    int64_t plane_shape[SHG_MAX_DIMS];
+    int64_t planes, width;
+    int64_t first_row, table_rows, list_rows;
+    shg_row_strides table, list;
+} shg_row_walk;
+
+shg_row_walk shg_walk_rows(const shg_block *table, const shg_block *list, int dim);
+shg_status shg_report_bad_index(shg_device *device, const shg_check_index_params *params,
+                                int64_t position, int64_t value);
+
+SHG_END_DECLS
+
+#endif
