@@ -66,7 +66,8 @@ cli_command cli_start(const char *name);
 int cli_parse(cli_command *command, int argc, char **argv, const cli_usage *usage);
 
 /* Opens a context on a mesh of three axes, B x H x W, and on the chosen device. By default the
- * grid is split and the batch is not. `opts`, which may be null, gives the other options. */
+ * grid is split and the batch is not. `opts`, which may be null, gives the other options, and may
+ * give another default mesh. */
 shg_ctx *cli_open(cli_command *command, const shg_ctx_opts *opts);
 /* What that mesh means for a (batch, channel, grid...) tensor. A 1-D grid is split H x W ways. */
 const shg_layout *cli_layout(shg_ctx *ctx, int grid_axes);

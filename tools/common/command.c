@@ -42,7 +42,7 @@ shg_ctx *cli_open(cli_command *command, const shg_ctx_opts *opts) {
     all.device = (shg_device_kind)command->device;
     if (command->mesh.count)
         given_mesh(command, all.mesh);
-    else
+    else if (!all.mesh[0])
         default_mesh(command->ranks, all.mesh);
     command->ctx = shg_open(MPI_COMM_WORLD, &all);
     if (shg_check(command->ctx) == SHG_ERR_DEVICE)

@@ -1,0 +1,20 @@
+/* The two things that the driver does with a workload. */
+#ifndef SHG_BENCH_DRIVER_H
+#define SHG_BENCH_DRIVER_H
+
+#include "bench/bench.h"
+
+typedef struct {
+    double step_ms, best_ms;        /* the median and the best of the bursts */
+    int64_t peak_bytes, bytes_sent; /* in one step, the largest rank's */
+} bench_figures;
+
+/* Times steps on random data, for about `seconds`. */
+bench_figures bench_time(bench *run, const bench_kind *kind, double seconds);
+
+/* Sets the sizes from the shapes in a --case file. */
+void bench_case_sizes(bench *run, shg_file *given, const char *path);
+/* Runs one step on the file's data and parameters, and writes the loss and the gradients. */
+void bench_dump(bench *run, const bench_kind *kind, shg_file *given, const char *path);
+
+#endif

@@ -1,0 +1,6 @@
+/* The convolutional networks. */
+#include "bench/bench.h"
+
+const bench_workload conv_workloads[] = {
+    {0},
+};

@@ -1,0 +1,6 @@
+/* FFT round trips. */
+#include "bench/bench.h"
+
+const bench_workload fft_workloads[] = {
+    {0},
+};

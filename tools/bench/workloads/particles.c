@@ -1,0 +1,6 @@
+/* The particle-mesh force and its gradient. */
+#include "bench/bench.h"
+
+const bench_workload particle_workloads[] = {
+    {0},
+};

@@ -1,0 +1,6 @@
+/* The ops of layers.jsonl. */
+#include "conformance/adapter.h"
+
+const op_adapter layer_ops[] = {
+    {0},
+};
