@@ -19,7 +19,7 @@ file(GLOB shg_examples CONFIGURE_DEPENDS examples/*.c)
 foreach(source IN LISTS shg_examples)
   get_filename_component(name ${source} NAME_WE)
   add_executable(example_${name} ${source})
-  target_link_libraries(example_${name} PRIVATE shardgrad::shardgrad)
+  target_link_libraries(example_${name} PRIVATE shardgrad::shardgrad shg_plot)
   set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name}
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 endforeach()
