@@ -1,0 +1,23 @@
+/* The innermost loops of the matrix product, for float and for double. */
+#ifndef SHG_CPU_TUNED_GEMM_H
+#define SHG_CPU_TUNED_GEMM_H
+
+#include "backend/cpu/tuned/basic.h"
+
+/* The block of the result that stays in registers. */
+enum { SHG_GEMM_ROWS = 6, SHG_GEMM_VECTORS = SHG_REGISTERS / 8 };
+
+/* out (rows x vectors) = or += a (rows x depth) times b (depth x vectors). Steps count reals. */
+typedef struct {
+    void *out;
+    const void *a, *b;
+    int64_t out_step, a_row_step, a_col_step, b_step;
+    int64_t rows, depth;
+    int vectors;
+    bool add;
+} shg_gemm;
+
+void SHG_THIS_ISA(shg_gemm_float)(const shg_gemm *g);
+void SHG_THIS_ISA(shg_gemm_double)(const shg_gemm *g);
+
+#endif
