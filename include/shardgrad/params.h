@@ -53,10 +53,9 @@ SHG_API shg_tensor shg_params_get(const shg_params *params, const char *name);
  * `*` and `?` are as in a shell. A frozen one costs no gradient. It fails if none matches. */
 SHG_API shg_status shg_params_freeze(shg_params *params, const char *pattern, bool frozen);
 
-/* Local. Sets a piece of UTF-8 text that is saved with the set, such as a model's options. */
+/* Local. Sets a piece of UTF-8 text, such as a model's options, that is saved with the set as the
+ * file's metadata. shg_file_metadata() reads it back. */
 SHG_API shg_status shg_params_set_note(shg_params *params, const char *key, const char *text);
-/* Local. That text, or null. It lasts until the note is set or loaded again. */
-SHG_API const char *shg_params_note(const shg_params *params, const char *key);
 
 /* Writes the tensors and notes to a safetensors file. If it fails, an earlier file is intact. */
 SHG_API shg_status shg_params_save(const shg_params *params, const char *path);
@@ -68,8 +67,7 @@ typedef struct {
 } shg_params_load_opts;
 
 /* Fills each tensor from the array of its name in a model file or a checkpoint, converted to its
- * type and layout, and takes the file's notes. Other arrays are ignored. If it fails, nothing has
- * changed. */
+ * type and layout. Other arrays are ignored. If it fails, nothing has changed. */
 SHG_API shg_status shg_params_load(shg_params *params, const char *path,
                                    const shg_params_load_opts *opts);
 

@@ -1,0 +1,243 @@
+/* Sets of named parameters. */
+#include "nn/params.h"
+
+#include <fnmatch.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "autograd/op.h"
+
+void *shg_grown(shg_ctx *ctx, void *array, size_t bytes, size_t more) {
+    void *larger = shg_host_alloc(&ctx->world, bytes + more);
+    if (!larger) return NULL;
+    if (bytes > 0) memcpy(larger, array, bytes);
+    free(array);
+    return larger;
+}
+
+char *shg_joined(shg_ctx *ctx, const char *first, const char *second) {
+    size_t size = strlen(first) + strlen(second) + 1;
+    char *text = shg_host_alloc(&ctx->world, size);
+    if (text) snprintf(text, size, "%s%s", first, second);
+    return text;
+}
+
+static void destroy(shg_owned *owned) {
+    shg_params_free((shg_params *)owned);
+}
+
+shg_params *shg_params_new(shg_ctx *ctx) {
+    shg_params *params = shg_failed(ctx) ? NULL : shg_host_alloc(&ctx->world, sizeof *params);
+    if (!params) return NULL;
+    *params = (shg_params){.owned.destroy = destroy, .ctx = ctx, .refs = 1};
+    shg_own(ctx, &params->owned);
+    return params;
+}
+
+void shg_params_unref(shg_params *params) {
+    if (--params->refs == 0) free(params);
+}
+
+void shg_params_free(shg_params *params) {
+    if (!params) return;
+    for (int i = 0; i < params->count; i++) {
+        if (shg_is_live(params->entries[i].tensor)) shg_release(params->entries[i].tensor);
+        free(params->entries[i].name);
+    }
+    for (int i = 0; i < params->note_count; i++) {
+        free(params->notes[i].key);
+        free(params->notes[i].text);
+    }
+    free(params->entries);
+    free(params->notes);
+    shg_disown(params->ctx, &params->owned);
+    *params = (shg_params){.ctx = params->ctx, .refs = params->refs, .freed = true};
+    shg_params_unref(params);
+}
+
+shg_ctx *shg_params_ctx(const shg_params *params) {
+    return params ? params->ctx : NULL;
+}
+
+bool shg_params_usable(const shg_params *params, const char *op) {
+    if (!params || shg_failed(params->ctx)) return false;
+    if (params->freed) shg_fail(params->ctx, SHG_ERR_USAGE, "%s: its parameters were freed", op);
+    return !params->freed;
+}
+
+static const shg_param_entry *find(const shg_params *params, const char *name) {
+    for (int i = 0; name && i < params->count; i++)
+        if (strcmp(params->entries[i].name, name) == 0) return &params->entries[i];
+    return NULL;
+}
+
+static bool check_name(const shg_params *params, const char *op, const char *name) {
+    if (!shg_params_usable(params, op)) return false;
+    if (!name || !*name)
+        shg_fail(params->ctx, SHG_ERR_ARGUMENT, "%s: the name is empty", op);
+    else if (strncmp(name, SHG_RESERVED, strlen(SHG_RESERVED)) == 0)
+        shg_fail(params->ctx, SHG_ERR_ARGUMENT,
+                 "%s: \"%s\" starts with \"" SHG_RESERVED "\", which is kept for the library", op,
+                 name);
+    return !shg_failed(params->ctx);
+}
+
+static bool check_new_entry(const shg_params *params, const char *op, const char *name,
+                            shg_dtype dtype, bool buffer) {
+    if (!check_name(params, op, name)) return false;
+    if (find(params, name))
+        shg_fail(params->ctx, SHG_ERR_ARGUMENT, "%s: the set already has \"%s\"; use another name",
+                 op, name);
+    else if (!buffer && !shg_is_float(dtype))
+        shg_fail(params->ctx, SHG_ERR_ARGUMENT,
+                 "%s: \"%s\" is %s, which has no gradient; make it real, complex or a buffer", op,
+                 name, shg_dtype_name(dtype));
+    return !shg_failed(params->ctx);
+}
+
+static shg_tensor append(shg_params *params, const char *op, const char *name, shg_tensor value,
+                         bool buffer) {
+    shg_ctx *ctx = params->ctx;
+    shg_scope_begin(ctx);
+    const shg_value *summed = shg_get(shg_summed(value), op);
+    shg_tensor copy = shg_adopt(ctx, summed ? shg_value_clone(ctx, summed, SHG_ORDER_DENSE) : NULL);
+    if (!buffer) shg_require_grad(copy);
+    size_t size = sizeof *params->entries;
+    shg_param_entry *entries = shg_grown(ctx, params->entries, (size_t)params->count * size, size);
+    if (entries) params->entries = entries;
+    char *own_name = shg_joined(ctx, name, "");
+    bool added = entries && own_name && !shg_failed(ctx);
+    if (added)
+        entries[params->count++] = (shg_param_entry){own_name, shg_keep(copy), buffer};
+    else
+        free(own_name);
+    shg_scope_end(ctx, SHG_NONE);
+    return added ? copy : shg_poison(ctx);
+}
+
+static shg_tensor add_copy(shg_params *params, const char *op, const char *name, shg_tensor value,
+                           bool buffer) {
+    shg_ctx *ctx = params ? params->ctx : value.ctx;
+    if (!shg_params_usable(params, op)) return shg_poison(ctx);
+    if (value.ctx != ctx)
+        return shg_fail(ctx, SHG_ERR_USAGE, "%s: the value is absent, or of another context", op);
+    if (!shg_get(value, op) || !check_new_entry(params, op, name, shg_dtype_of(value), buffer))
+        return shg_poison(ctx);
+    return append(params, op, name, value, buffer);
+}
+
+shg_tensor shg_param_from(shg_params *params, const char *name, shg_tensor value) {
+    return add_copy(params, "param_from", name, value, false);
+}
+
+shg_tensor shg_buffer_from(shg_params *params, const char *name, shg_tensor value) {
+    return add_copy(params, "buffer_from", name, value, true);
+}
+
+static shg_tensor initial_value(shg_ctx *ctx, shg_dims shape, const shg_param_opts *opts) {
+    if (opts->init == SHG_INIT_ZEROS || opts->init == SHG_INIT_ONES)
+        return shg_full(ctx, opts->dtype, shape, opts->layout, opts->init == SHG_INIT_ONES);
+    int64_t fan_in = opts->fan_in ? opts->fan_in : shg_product(shape.at + 1, (int)shape.count - 1);
+    double scale = opts->scale != 0 ? opts->scale : 1 / sqrt((double)shg_max_i64(fan_in, 1));
+    uint64_t key = shg_next_key(ctx);
+    if (opts->init == SHG_INIT_NORMAL)
+        return shg_mul_scalar(shg_normal(ctx, opts->dtype, shape, opts->layout, key), scale);
+    shg_tensor unit = shg_uniform(ctx, opts->dtype, shape, opts->layout, key);
+    shg_tensor middle = shg_full(ctx, shg_real_dtype(opts->dtype), SHG_NO_DIMS, NULL, 0.5);
+    if (shg_is_complex(opts->dtype)) middle = shg_complex(middle, middle);
+    return shg_mul_scalar(shg_sub(unit, middle), 2 * scale);
+}
+
+shg_tensor shg_param(shg_params *params, const char *name, shg_dims shape,
+                     const shg_param_opts *given) {
+    shg_ctx *ctx = shg_params_ctx(params);
+    shg_param_opts opts;
+    if (!shg_params_usable(params, "param") ||
+        !shg_read_opts(ctx, "param", given, &opts, sizeof opts) ||
+        !check_new_entry(params, "param", name, opts.dtype, false) ||
+        !shg_check_shape(ctx, "param", shape.count, shape.at))
+        return shg_poison(ctx);
+    if ((unsigned)opts.init > SHG_INIT_ONES || opts.fan_in < 0 || !isfinite(opts.scale))
+        return shg_fail(
+            ctx, SHG_ERR_ARGUMENT,
+            "param: \"%s\" needs a known init, a finite scale and a fan_in of 0 or more", name);
+    shg_scope_begin(ctx);
+    shg_tensor param = append(params, "param", name, initial_value(ctx, shape, &opts), false);
+    shg_scope_end(ctx, SHG_NONE);
+    return param;
+}
+
+int shg_params_count(const shg_params *params) {
+    return params ? params->count : 0;
+}
+
+const char *shg_params_name(const shg_params *params, int index) {
+    return index >= 0 && index < shg_params_count(params) ? params->entries[index].name : NULL;
+}
+
+static shg_text names_text(const shg_params *params) {
+    enum { SHOWN = 8 };
+    shg_text text = {""};
+    for (int i = 0; i < params->count && i < SHOWN; i++)
+        shg_text_add(&text, "%s%s", i ? ", " : "", params->entries[i].name);
+    if (params->count > SHOWN) shg_text_add(&text, " and %d more", params->count - SHOWN);
+    if (params->count == 0) shg_text_add(&text, "nothing");
+    return text;
+}
+
+shg_tensor shg_params_get(const shg_params *params, const char *name) {
+    if (!shg_params_usable(params, "params_get")) return shg_poison(shg_params_ctx(params));
+    const shg_param_entry *entry = find(params, name);
+    if (entry) return entry->tensor;
+    return shg_fail(params->ctx, SHG_ERR_ARGUMENT, "params_get: there is no \"%s\"; the set has %s",
+                    name ? name : "", names_text(params).chars);
+}
+
+shg_status shg_params_freeze(shg_params *params, const char *pattern, bool frozen) {
+    if (!shg_params_usable(params, "params_freeze")) return shg_status_of(shg_params_ctx(params));
+    bool matched = false;
+    for (int i = 0; pattern && i < params->count; i++) {
+        const shg_param_entry *entry = &params->entries[i];
+        if (entry->buffer || fnmatch(pattern, entry->name, 0) != 0) continue;
+        shg_value *value = shg_get(entry->tensor, "params_freeze");
+        if (!value) break;
+        if (frozen) shg_zero_grad(entry->tensor);
+        value->requires_grad = !frozen;
+        matched = true;
+    }
+    if (!matched)
+        shg_fail(params->ctx, SHG_ERR_ARGUMENT,
+                 "params_freeze: no parameter matches \"%s\"; the set has %s",
+                 pattern ? pattern : "", names_text(params).chars);
+    return shg_status_of(params->ctx);
+}
+
+static shg_note *find_note(const shg_params *params, const char *key) {
+    for (int i = 0; i < params->note_count; i++)
+        if (strcmp(params->notes[i].key, key) == 0) return &params->notes[i];
+    return NULL;
+}
+
+static shg_note *new_note(shg_params *params, const char *key) {
+    size_t size = sizeof *params->notes;
+    shg_note *notes =
+        shg_grown(params->ctx, params->notes, (size_t)params->note_count * size, size);
+    if (!notes) return NULL;
+    params->notes = notes;
+    notes[params->note_count].key = shg_joined(params->ctx, key, "");
+    return notes[params->note_count].key ? &notes[params->note_count++] : NULL;
+}
+
+shg_status shg_params_set_note(shg_params *params, const char *key, const char *text) {
+    if (!check_name(params, "params_set_note", key)) return shg_status_of(shg_params_ctx(params));
+    char *copy = shg_joined(params->ctx, text ? text : "", "");
+    shg_note *note = find_note(params, key);
+    if (copy && !note) note = new_note(params, key);
+    if (copy && note) {
+        free(note->text);
+        note->text = copy;
+    } else {
+        free(copy);
+    }
+    return shg_status_of(params->ctx);
+}
