@@ -2,18 +2,11 @@
 #ifndef SHG_BACKEND_OPTIM_MATH_H
 #define SHG_BACKEND_OPTIM_MATH_H
 
-#include <math.h>
-
 #include "backend/optim.h"
-
-#ifdef __CUDACC__
-#define SHG_OPTIM_FN static inline __host__ __device__
-#else
-#define SHG_OPTIM_FN static inline
-#endif
+#include "backend/shared.h"
 
 /* The rate of the step that follows `steps` others. */
-SHG_OPTIM_FN double shg_scheduled_rate(const shg_optim_opts *opts, double rate, double steps) {
+SHG_SHARED double shg_scheduled_rate(const shg_optim_opts *opts, double rate, double steps) {
     if (opts->schedule == SHG_SCHEDULE_COSINE) {
         double left = (1 + cos(M_PI * fmin(steps / (double)opts->period, 1.0))) / 2;
         rate = opts->final_rate + (rate - opts->final_rate) * left;
@@ -23,7 +16,7 @@ SHG_OPTIM_FN double shg_scheduled_rate(const shg_optim_opts *opts, double rate, 
     return steps < (double)opts->warmup ? rate * (steps + 1) / (double)opts->warmup : rate;
 }
 
-SHG_OPTIM_FN void shg_clock_tick(double *clock, const shg_optim_opts *opts) {
+SHG_SHARED void shg_clock_tick(double *clock, const shg_optim_opts *opts) {
     double allowed = opts->clip_norm / (sqrt(clock[SHG_CLOCK_SQUARES]) + 1e-6);
     clock[SHG_CLOCK_GRAD_SCALE] = opts->clip_norm > 0 && !(allowed >= 1) ? allowed : 1;
     clock[SHG_CLOCK_SQUARES] = 0;
@@ -41,8 +34,8 @@ typedef struct {
 } shg_update_factors;
 
 /* `count` includes this update. */
-SHG_OPTIM_FN shg_update_factors shg_factors_of(const shg_update_params *params, const double *clock,
-                                               int64_t count) {
+SHG_SHARED shg_update_factors shg_factors_of(const shg_update_params *params, const double *clock,
+                                             int64_t count) {
     const shg_optim_opts *opts = &params->opts;
     double rate = clock[SHG_CLOCK_RATE];
     bool decoupled = params->kind == SHG_OPTIM_ADAMW;
@@ -62,8 +55,8 @@ SHG_OPTIM_FN shg_update_factors shg_factors_of(const shg_update_params *params, 
 /* Updates element i. Without a `square` it is SGD, and without a `mean` it has no momentum. */
 // NOLINTBEGIN(bugprone-macro-parentheses): `real` is a type
 #define SHG_DEFINE_UPDATE(name, real, root)                                                        \
-    SHG_OPTIM_FN void name(const shg_update_factors *f, bool has_mean, bool has_square,            \
-                           real *param, real *mean, real *square, const real *grad, int64_t i) {   \
+    SHG_SHARED void name(const shg_update_factors *f, bool has_mean, bool has_square, real *param, \
+                         real *mean, real *square, const real *grad, int64_t i) {                  \
         real direction = (real)f->grad_scale * grad[i] + (real)f->decay * param[i];                \
         if (has_square) {                                                                          \
             real m = mean[i] + (real)f->forget1 * (direction - mean[i]);                           \
