@@ -22,7 +22,8 @@ typedef struct {
     int64_t batch; /* samples in a batch; default: 1 */
     uint64_t seed;
     /* A rank keeps its part of a source in host memory if it takes at most this many bytes, and
-     * otherwise reads each batch from the file. Default: an eighth of its share of the memory. */
+     * otherwise reads each batch from the file. Default: an eighth of its share of the memory,
+     * and at most 64 MiB where the file keeps each sample apart. */
     int64_t cache_bytes;
     int32_t in_order;  /* do not shuffle */
     int32_t drop_last; /* leave out an epoch's last batch if it is short */
