@@ -4,10 +4,15 @@ project(shardgrad VERSION 0.1.0 LANGUAGES C
 
 option(SHG_BUILD_TOOLS "Build the commands and examples" ${PROJECT_IS_TOP_LEVEL})
 option(SHG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SHG_INSTALL "Install the library and the commands" ${PROJECT_IS_TOP_LEVEL})
 option(SHG_WERROR "Treat warnings as errors" OFF)
+option(SHG_SANITIZE "Build with AddressSanitizer, LeakSanitizer and UBSan" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+elseif(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  # Inside a project that names no build type, the kernels must still be fast.
+  set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
@@ -17,8 +22,17 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;$<$<BOOL:${SHG_WERROR}>:-Werror>>")
+if(SHG_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:${sanitizers};-O1;-g1;-fno-omit-frame-pointer>")
+  add_link_options(${sanitizers})
+endif()
 
+include(GNUInstallDirs)
 include(cmake/Library.cmake)
+if(SHG_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(SHG_BUILD_TESTS)
   enable_testing()

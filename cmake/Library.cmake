@@ -47,7 +47,16 @@ add_library(shardgrad SHARED ${shg_objects})
 add_library(shardgrad_static STATIC ${shg_objects})
 foreach(target shardgrad shardgrad_static)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(${target} PUBLIC MPI::MPI_C m PRIVATE shg_internal)
+  target_link_libraries(${target} PUBLIC MPI::MPI_C m PRIVATE $<BUILD_INTERFACE:shg_internal>)
+  # Without these, mpi.h gives a C++ program bindings that need a library of their own.
+  target_compile_definitions(${target} INTERFACE
+                             "$<$<COMPILE_LANGUAGE:CXX>:OMPI_SKIP_MPICXX;MPICH_SKIP_MPICXX>")
   set_target_properties(${target} PROPERTIES OUTPUT_NAME shardgrad LINKER_LANGUAGE C)
   add_library(shardgrad::${target} ALIAS ${target})
 endforeach()
+
+set(shg_exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(shardgrad PRIVATE LINKER:--version-script=${shg_exports})
+set_target_properties(shardgrad PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${shg_exports}
+                      INSTALL_RPATH_USE_LINK_PATH ON)

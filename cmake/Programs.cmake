@@ -6,7 +6,12 @@
 function(shg_add_command name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE shg_cli)
-  install(TARGETS ${name})
+  if(SHG_INSTALL)
+    file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+    set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries}
+                          INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS ${name})
+  endif()
 endfunction()
 
 file(GLOB shg_tool_lists CONFIGURE_DEPENDS tools/*/CMakeLists.txt)

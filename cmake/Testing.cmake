@@ -5,19 +5,22 @@ set(SHG_TEST_ENVIRONMENT
     OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
     OMPI_MCA_btl_vader_single_copy_mechanism=none OMP_WAIT_POLICY=passive CMOCKA_TEST_ABORT=1)
 
+function(shg_register_test name ranks environment)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${SHG_TEST_ENVIRONMENT};${environment}"
+                       LABELS ranks=${ranks} TIMEOUT 300)
+endfunction()
+
 # shg_add_test(NAME RANKS 1 3 [ENVIRONMENT A=b] COMMAND program args...)
-# Adds NAME.np1 and NAME.np3. Without RANKS it adds NAME, and runs the command directly.
+# Adds NAME.np1 and NAME.np3, labelled ranks=1 and ranks=3. Without RANKS it adds NAME, labelled
+# ranks=0, and runs the command directly.
 function(shg_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "RANKS;ENVIRONMENT;COMMAND")
   if(NOT arg_RANKS)
-    add_test(NAME ${name} COMMAND ${arg_COMMAND})
-    set(added ${name})
+    shg_register_test(${name} 0 "${arg_ENVIRONMENT}" ${arg_COMMAND})
   endif()
   foreach(ranks IN LISTS arg_RANKS)
-    add_test(NAME ${name}.np${ranks}
-             COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks} ${arg_COMMAND})
-    list(APPEND added ${name}.np${ranks})
+    shg_register_test(${name}.np${ranks} ${ranks} "${arg_ENVIRONMENT}"
+                      ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks} ${arg_COMMAND})
   endforeach()
-  set(environment ${SHG_TEST_ENVIRONMENT} ${arg_ENVIRONMENT})
-  set_tests_properties(${added} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 300)
 endfunction()
