@@ -38,6 +38,17 @@ static inline void shg_loops_add(shg_loops *loops, const shg_block *blocks, int 
     loops->ndim++;
 }
 
+/* Loops over the elements of blocks of one shape, innermost along the first's smallest stride. */
+static inline shg_loops shg_loops_over(const shg_block *blocks, int count) {
+    shg_block simple[SHG_LOOP_BLOCKS];
+    shg_loops loops;
+    memset(&loops, 0, sizeof loops);
+    memcpy(simple, blocks, (size_t)count * sizeof *blocks);
+    shg_blocks_simplify(simple, count);
+    for (int d = 0; d < simple->ndim; d++) shg_loops_add(&loops, simple, count, d);
+    return loops;
+}
+
 /* A reduction of real numbers or integers. Block 0 of each loop is the input, and 1 the output. */
 typedef struct {
     shg_dtype dtype;

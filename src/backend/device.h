@@ -56,6 +56,7 @@ typedef struct {
     void (*synchronize)(shg_device *device);
     shg_status (*launch)(shg_device *device, const shg_kernel *kernel, const shg_block *blocks,
                          int block_count, const void *params);
+    const struct shg_accelerator *accelerator; /* null for the CPU; see accelerator.h */
 } shg_backend;
 
 struct shg_device {
@@ -66,6 +67,7 @@ struct shg_device {
     bool allow_tf32, timed_plans;
     void *stream; /* the CUDA stream */
     void *state;  /* the back end's own */
+    bool broken;  /* a transfer or a kernel has failed for good, and `why` says how */
     shg_pool pool;
     shg_cache plans;
     char why[SHG_MESSAGE_SIZE]; /* the cause of the latest failure */
