@@ -14,8 +14,8 @@ typedef struct {
     shg_dims padding; /* cells added at both ends, at most half the window; default: none */
 } shg_pool_opts;
 
-/* The mean, and the maximum, of each window on the last window.count axes, of which there are 1 to
- * 3. Padding counts as zero in a mean, and never wins a maximum. NaN does win. At a tie, the first
+/* The mean, and the maximum, of each window on the last window.count axes.
+ * Padding counts as zero in a mean, and never wins a maximum. NaN does win. At a tie, the first
  * cell takes the gradient. */
 SHG_API shg_tensor shg_avg_pool(shg_tensor x, shg_dims window, const shg_pool_opts *opts);
 SHG_API shg_tensor shg_max_pool(shg_tensor x, shg_dims window, const shg_pool_opts *opts);
