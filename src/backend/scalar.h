@@ -93,7 +93,7 @@ SHG_GENERIC shg_number shg_map_real(shg_map_fn fn, shg_number x, shg_number y, s
     case SHG_MAP_TANH: return tanh(x);
     case SHG_MAP_SIGMOID: return shg_logistic(x);
     case SHG_MAP_RELU: return x < 0 ? 0 : x;
-    case SHG_MAP_GELU: return x * shg_normal_cdf(x);
+    case SHG_MAP_GELU: return x < -40 ? 0 : x * shg_normal_cdf(x);
     case SHG_MAP_SILU: return x * shg_logistic(x);
     case SHG_MAP_SCALE: return a * x;
     case SHG_MAP_SHIFT: return x + a;
@@ -113,7 +113,7 @@ SHG_GENERIC shg_number shg_map_real(shg_map_fn fn, shg_number x, shg_number y, s
     case SHG_MAP_TANH_GRAD: return x * (1 - y * y);
     case SHG_MAP_SIGMOID_GRAD: return x * y * (1 - y);
     case SHG_MAP_RELU_GRAD: return y > 0 ? x : 0;
-    case SHG_MAP_GELU_GRAD: return x * (shg_normal_cdf(y) + y * shg_normal_pdf(y));
+    case SHG_MAP_GELU_GRAD: return x * (shg_normal_cdf(y) + (isinf(y) ? 0 : y * shg_normal_pdf(y)));
     case SHG_MAP_SILU_GRAD: return x * shg_logistic(y) * (1 + y * (1 - shg_logistic(y)));
     default: return x;
     }

@@ -147,6 +147,28 @@ static void maps_match_single_elements(void **state) {
                 check_map(*state, fn, ALL_TYPES[t], trial);
 }
 
+/* Small results keep their relative accuracy, over the whole range of arguments. */
+static void float_functions_are_accurate(void **state) {
+    static const shg_map_fn fns[] = {SHG_MAP_LOG, SHG_MAP_TANH,    SHG_MAP_SIN, SHG_MAP_COS,
+                                     SHG_MAP_EXP, SHG_MAP_SIGMOID, SHG_MAP_SILU};
+    enum { COUNT = 20000 };
+    rig *r = *state;
+    array xs[] = {random_array(r, SHG_F32, SHG_DIMS(COUNT), false),
+                  random_array(r, SHG_F32, SHG_DIMS(COUNT), false)};
+    for (int64_t i = 0; i < COUNT; i++)
+        shg_store(xs[1].block.data, SHG_F32, i * xs[1].block.strides[0],
+                  exp2(40.0 * (double)i / COUNT - 25) * (i % 2 ? 1 : -1), 0);
+    for (int f = 0; f < SHG_LENGTH(fns); f++) {
+        run_kernel(r, &shg_kernel_map, xs, 2, &(shg_map_params){.fn = fns[f]});
+        for (int64_t i = 0; i < COUNT; i++) {
+            double want = shg_map_real(fns[f], element(&xs[1], i).re, 0, 0, 0);
+            double allowed = isfinite(want) ? 5e-7 * fabs(want) + 1e-36 : 0;
+            expect_element(&xs[0], i, (pair){want, 0}, allowed / (1 + fabs(want)));
+        }
+    }
+    free_arrays(xs, 2);
+}
+
 /* The row-major index in `out` of element `i` of a tensor of `shape`, where out may have 1s. */
 static int64_t reduced_index(const shg_block *out, const int64_t *shape, int ndim, int64_t i) {
     int64_t index = 0, span = 1;
@@ -243,6 +265,7 @@ int main(void) {
         cmocka_unit_test(philox_gives_the_published_answer),
         RIG_TEST(random_parts_match_the_whole),
         RIG_TEST(maps_match_single_elements),
+        RIG_TEST(float_functions_are_accurate),
         RIG_TEST(reduces_any_axes),
         RIG_TEST(multiplies_batches_of_matrices),
     };

@@ -146,7 +146,7 @@ static bool agrees(double got, double want, double allowed, bool single) {
 void expect_element(const array *x, int64_t index, pair want, double tolerance) {
     pair got = element(x, index);
     double size = fabs(want.re) + fabs(want.im);
-    double allowed = tolerance * (1 + (isfinite(size) ? size : 0));
+    double allowed = isfinite(size) ? tolerance * (1 + size) : 0;
     bool single = !shg_is_double(x->block.dtype);
     if (agrees(got.re, want.re, allowed, single) && agrees(got.im, want.im, allowed, single))
         return;

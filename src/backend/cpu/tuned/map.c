@@ -117,6 +117,7 @@ shg_status SHG_THIS_ISA(shg_cpu_map)(shg_device *device, const shg_block *blocks
     map_job job = {.params = params};
     job.count = 1 + shg_map_arity(job.params->fn);
     for (int i = 0; i < job.count; i++) job.types[i] = blocks[i].dtype;
+    job.row = SHG_THIS_ISA(shg_single_row)(job.params, blocks);
     bool tuned = job.row != NULL;
     if (!tuned) choose_wide(&job, blocks);
     shg_walk(device, blocks, job.count, tuned ? 1 : 4, map_tile, &job);
