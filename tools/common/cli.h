@@ -87,4 +87,15 @@ bool cli_read_integer(const char *text, int64_t *value);
 bool cli_read_real(const char *text, double *value);
 bool cli_read_sizes(const char *text, shg_dims *sizes);
 
+typedef struct {
+    char chars[256];
+} cli_text;
+
+/* A flag's value from text, and as text that reads back the same; a switch's is true or false. A
+ * value that is out of range does not read, and has no text. */
+bool cli_read_value(const cli_flag *flag, const char *text);
+cli_text cli_value_text(const cli_flag *flag);
+/* "AxBxC" */
+cli_text cli_sizes_text(shg_dims sizes);
+
 #endif

@@ -72,45 +72,63 @@ static _Noreturn void refuse_number(cli_command *command, const cli_flag *flag, 
                text);
 }
 
+bool cli_read_value(const cli_flag *flag, const char *text) {
+    if (flag->integer)
+        return cli_read_integer(text, flag->integer) && in_range(flag, (double)*flag->integer);
+    if (flag->real) return cli_read_real(text, flag->real) && in_range(flag, *flag->real);
+    if (flag->sizes) return cli_read_sizes(text, flag->sizes);
+    if (flag->choice) return read_choice(flag->argument, text, flag->choice);
+    if (flag->text) {
+        *flag->text = text;
+        return *text != 0;
+    }
+    *flag->on = strcmp(text, "true") == 0;
+    return *flag->on || strcmp(text, "false") == 0;
+}
+
+cli_text cli_sizes_text(shg_dims sizes) {
+    cli_text text = {""};
+    for (int i = 0, used = 0; i < sizes.count; i++)
+        used += snprintf(text.chars + used, sizeof text.chars - (size_t)used, "%s%" PRId64,
+                         i ? "x" : "", sizes.at[i]);
+    return text;
+}
+
+cli_text cli_value_text(const cli_flag *flag) {
+    if (flag->sizes) return cli_sizes_text(*flag->sizes);
+    cli_text text = {""};
+    const char *choice = flag->choice ? choice_at(flag->argument, *flag->choice) : NULL;
+    if (flag->on) {
+        snprintf(text.chars, sizeof text.chars, "%s", *flag->on ? "true" : "false");
+    } else if (flag->integer && in_range(flag, (double)*flag->integer)) {
+        snprintf(text.chars, sizeof text.chars, "%" PRId64, *flag->integer);
+    } else if (flag->real && in_range(flag, *flag->real)) {
+        snprintf(text.chars, sizeof text.chars, "%.15g", *flag->real);
+        if (strtod(text.chars, NULL) != *flag->real)
+            snprintf(text.chars, sizeof text.chars, "%.17g", *flag->real);
+    } else if (choice && *flag->choice >= 0) {
+        snprintf(text.chars, sizeof text.chars, "%.*s", (int)strcspn(choice, "|"), choice);
+    } else if (flag->text && *flag->text) {
+        snprintf(text.chars, sizeof text.chars, "%s", *flag->text);
+    }
+    return text;
+}
+
 static void set_flag(cli_command *command, const cli_flag *flag, const char *text) {
     if (flag->given) *flag->given = true;
-    if (flag->on) {
-        *flag->on = true;
-    } else if (flag->text) {
-        if (!*text) cli_misuse(command, "--%s needs a value, and this one is empty", flag->name);
-        *flag->text = text;
-    } else if (flag->integer) {
-        if (!cli_read_integer(text, flag->integer) || !in_range(flag, (double)*flag->integer))
-            refuse_number(command, flag, text);
-    } else if (flag->real) {
-        if (!cli_read_real(text, flag->real) || !in_range(flag, *flag->real))
-            refuse_number(command, flag, text);
-    } else if (flag->sizes) {
-        if (!cli_read_sizes(text, flag->sizes))
-            cli_misuse(command, "--%s takes positive sizes as %s, not '%s'", flag->name,
-                       flag->argument, text);
-    } else if (!read_choice(flag->argument, text, flag->choice)) {
-        cli_misuse(command, "--%s takes %s, not '%s'", flag->name, flag->argument, text);
-    }
+    if (cli_read_value(flag, flag->on ? "true" : text)) return;
+    if (flag->text) cli_misuse(command, "--%s needs a value, and this one is empty", flag->name);
+    if (flag->integer || flag->real) refuse_number(command, flag, text);
+    cli_misuse(command, "--%s takes %s%s, not '%s'", flag->name,
+               flag->sizes ? "positive sizes as " : "", flag->argument, text);
 }
 
 static void print_default(const cli_flag *flag) {
-    if (flag->required) {
+    cli_text value = cli_value_text(flag);
+    if (flag->required)
         printf(" (required)");
-    } else if (flag->text && *flag->text) {
-        printf(" (default: %s)", *flag->text);
-    } else if (flag->integer && in_range(flag, (double)*flag->integer)) {
-        printf(" (default: %" PRId64 ")", *flag->integer);
-    } else if (flag->real && in_range(flag, *flag->real)) {
-        printf(" (default: %g)", *flag->real);
-    } else if (flag->choice && *flag->choice >= 0) {
-        const char *choice = choice_at(flag->argument, *flag->choice);
-        if (choice) printf(" (default: %.*s)", (int)strcspn(choice, "|"), choice);
-    } else if (flag->sizes && flag->sizes->count) {
-        for (int i = 0; i < flag->sizes->count; i++)
-            printf("%s%" PRId64, i ? "x" : " (default: ", flag->sizes->at[i]);
-        printf(")");
-    }
+    else if (!flag->on && *value.chars)
+        printf(" (default: %s)", value.chars);
 }
 
 static void print_flag(const cli_flag *flag) {
