@@ -2,6 +2,7 @@
 #ifndef SHARDGRAD_H
 #define SHARDGRAD_H
 
+#include "shardgrad/checkpoint.h"
 #include "shardgrad/context.h"
 #include "shardgrad/conv.h"
 #include "shardgrad/custom.h"
