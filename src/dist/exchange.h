@@ -32,8 +32,8 @@ typedef struct {
     const shg_dist *from, *to;
     const shg_index_map *map; /* null for the identity */
     bool adjoint;             /* `from` is shaped as the map's result, and adds into its sources */
-    bool keep_rest;           /* leave alone the elements that get nothing; else they are `fill` */
-    double fill;
+    bool keep_rest;           /* leave alone what gets nothing; for an exchange with no sums */
+    double fill; /* or else set it to this, which is 0 if `to` is partial or for an adjoint */
 } shg_exchange;
 
 /* Fills this rank's block `to` from the ranks' blocks `from`, for any placements and strides. Sums

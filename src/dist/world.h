@@ -19,8 +19,21 @@ typedef struct {
 
 typedef struct {
     int32_t status;
+    int32_t rank, count; /* the first rank that failed, and how many did */
     char message[SHG_MESSAGE_SIZE];
 } shg_failure;
+
+/* An agreement: a vote, and if that shows a failure, a report of it. */
+typedef struct {
+    int64_t vote[3];
+    shg_failure report;
+    MPI_Request requests[2];
+    bool posted;
+    MPI_Datatype report_type;
+    MPI_Op merge_reports;
+} shg_ballot;
+
+enum { SHG_CUT_BUCKETS = 1024 };
 
 typedef struct shg_world {
     MPI_Comm comm;
@@ -32,9 +45,9 @@ typedef struct shg_world {
     shg_status status;   /* not SHG_OK while a failure is in force */
     shg_failure failure; /* the latest one */
     uint64_t calls;      /* a hash of the calls since the last agreement */
-    struct shg_ballot *ballot;
+    shg_ballot ballot;
 
-    struct shg_cut **cuts; /* a hash table */
+    struct shg_cut *cuts[SHG_CUT_BUCKETS];
     int cut_count;
     shg_cache plans;
 
@@ -42,7 +55,8 @@ typedef struct shg_world {
     double seconds_waited;
 } shg_world;
 
-/* Collective. On a bad mesh the world is failed, and can still be closed. */
+/* Collective. Also tells the device its place on the host, and its share of the cores if its thread
+ * count is 0. On a bad mesh the world is failed, and can still be closed. */
 void shg_world_open(shg_world *world, MPI_Comm comm, const int32_t *mesh, shg_device *device);
 void shg_world_close(shg_world *world);
 
@@ -59,6 +73,11 @@ SHG_PRINTF(3) shg_status shg_world_fail(shg_world *, shg_status status, const ch
 bool shg_agree(shg_world *world);
 /* As shg_agree(), but a rank that has failed also waits for the others, and takes their message. */
 shg_status shg_settle(shg_world *world);
+
+/* As shg_settle(), and then lifts the failure. Its message stays. */
+shg_status shg_recover(shg_world *world);
+void shg_ballot_open(shg_ballot *ballot);
+void shg_ballot_close(shg_ballot *ballot);
 
 static inline void shg_note_call(shg_world *world, uint64_t word) {
     world->calls = shg_hash_word(world->calls, word);

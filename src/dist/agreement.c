@@ -1,0 +1,113 @@
+/* How ranks learn that one of them has failed.
+ *
+ * Every agreement is the same small all-reduce. A rank that fails posts its vote and its report at
+ * once, without waiting, and they match whichever agreement the others reach next. From then on no
+ * rank posts anything until all have recovered, so the collectives stay in step. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "dist/transport.h"
+
+/* The largest hash and the largest complement agree only if all hashes are equal. */
+enum { FAILED, HASH, COMPLEMENT };
+
+// NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature
+static void merge_reports(void *in, void *inout, int *count, MPI_Datatype *type) {
+    (void)type;
+    const shg_failure *a = in;
+    shg_failure *b = inout;
+    for (int i = 0; i < *count; i++) {
+        int failures = a[i].count + b[i].count;
+        if (a[i].count > 0 && (b[i].count == 0 || a[i].rank < b[i].rank)) b[i] = a[i];
+        b[i].count = failures;
+    }
+}
+
+void shg_ballot_open(shg_ballot *ballot) {
+    MPI_Type_contiguous(sizeof(shg_failure), MPI_BYTE, &ballot->report_type);
+    MPI_Type_commit(&ballot->report_type);
+    MPI_Op_create(merge_reports, 1, &ballot->merge_reports);
+}
+
+void shg_ballot_close(shg_ballot *ballot) {
+    MPI_Op_free(&ballot->merge_reports);
+    MPI_Type_free(&ballot->report_type);
+}
+
+static void post_vote(shg_world *world) {
+    shg_ballot *ballot = &world->ballot;
+    ballot->vote[FAILED] = world->status != SHG_OK;
+    ballot->vote[HASH] = (int64_t)(world->calls >> 1);
+    ballot->vote[COMPLEMENT] = ~ballot->vote[HASH];
+    MPI_Iallreduce(MPI_IN_PLACE, ballot->vote, SHG_LENGTH(ballot->vote), MPI_INT64_T, MPI_MAX,
+                   world->comm, &ballot->requests[0]);
+}
+
+static void post_report(shg_world *world) {
+    shg_ballot *ballot = &world->ballot;
+    ballot->report = world->failure;
+    ballot->report.count = world->status != SHG_OK;
+    MPI_Iallreduce(MPI_IN_PLACE, &ballot->report, 1, ballot->report_type, ballot->merge_reports,
+                   world->comm, &ballot->requests[1]);
+    ballot->posted = true;
+}
+
+static void take_report(shg_world *world) {
+    shg_ballot *ballot = &world->ballot;
+    shg_wait(world, ballot->requests, 2);
+    ballot->posted = false;
+    shg_failure *failure = &world->failure;
+    *failure = ballot->report;
+    world->status = (shg_status)failure->status;
+    size_t used = strlen(failure->message);
+    if (failure->count < world->mesh.ranks)
+        snprintf(failure->message + used, sizeof failure->message - used, " (on rank %d)",
+                 failure->rank);
+}
+
+shg_status shg_world_fail(shg_world *world, shg_status status, const char *format, ...) {
+    if (world->status != SHG_OK) return world->status;
+    shg_failure failure = {.status = (int32_t)status, .rank = world->mesh.rank};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(failure.message, sizeof failure.message, format, args);
+    va_end(args);
+    world->failure = failure;
+    world->status = status;
+    if (world->mesh.ranks > 1) {
+        post_vote(world);
+        post_report(world);
+    }
+    return status;
+}
+
+bool shg_agree(shg_world *world) {
+    if (world->status != SHG_OK || world->mesh.ranks == 1) return world->status == SHG_OK;
+    shg_ballot *ballot = &world->ballot;
+    post_vote(world);
+    shg_wait(world, ballot->requests, 1);
+    if (ballot->vote[FAILED]) {
+        post_report(world);
+        take_report(world);
+    } else if (ballot->vote[HASH] != ~ballot->vote[COMPLEMENT]) {
+        world->status = SHG_ERR_USAGE;
+        world->failure = (shg_failure){
+            .status = SHG_ERR_USAGE,
+            .message = "the ranks have made different calls; every rank must call the same ops, "
+                       "with the same shapes and arguments, in the same order"};
+    }
+    return world->status == SHG_OK;
+}
+
+shg_status shg_settle(shg_world *world) {
+    if (world->ballot.posted) take_report(world);
+    shg_agree(world);
+    return world->status;
+}
+
+shg_status shg_recover(shg_world *world) {
+    shg_status status = shg_settle(world);
+    world->status = SHG_OK;
+    world->calls = 0;
+    return status;
+}

@@ -1,0 +1,229 @@
+/* Runs an exchange: pack, transfer, unpack. */
+#include "dist/exchange.h"
+
+#include <stdlib.h>
+
+#include "backend/basic.h"
+#include "dist/plan.h"
+#include "dist/transport.h"
+
+enum { ALIGNMENT = 64 };
+
+typedef struct {
+    shg_world *world;
+    const shg_exchange *exchange;
+    const shg_plan *plan;
+    const shg_block *to, *from;
+    shg_message *messages; /* one for each link; empty for the link to oneself */
+} job;
+
+/* One combination of a link's pieces, as a view of where it is and of where it goes. */
+typedef struct {
+    shg_block to, from;
+} box;
+
+static int64_t *put_dist(int64_t *key, const shg_dist *dist) {
+    *key++ = dist->ndim;
+    *key++ = dist->partial;
+    for (int d = 0; d < dist->ndim; d++) {
+        *key++ = dist->shape[d];
+        *key++ = (int64_t)(intptr_t)dist->cuts[d];
+    }
+    return key;
+}
+
+static const shg_plan *cached_plan(shg_world *world, const shg_exchange *e) {
+    size_t runs_size = e->map ? (size_t)e->map->count * sizeof(shg_run) : 0;
+    int64_t *key = shg_host_alloc(world, 2 * sizeof(shg_dist) + 4 * sizeof *key + runs_size);
+    if (!key) return NULL;
+    int64_t *end = put_dist(put_dist(key, e->from), e->to);
+    *end++ = e->adjoint;
+    *end++ = e->map ? e->map->dims : 0;
+    if (runs_size > 0) memcpy(end, e->map->runs, runs_size);
+    size_t key_size = (size_t)(end - key) * sizeof *key + runs_size;
+
+    shg_plan *plan = shg_cache_find(&world->plans, shg_plan_free, key, key_size);
+    if (!plan) {
+        plan = shg_plan_exchange(e, &world->mesh);
+        if (plan && !shg_cache_add(&world->plans, shg_plan_free, key, key_size, plan)) plan = NULL;
+    }
+    free(key);
+    if (!plan) shg_world_fail(world, SHG_ERR_MEMORY, "out of memory while planning an exchange");
+    return plan;
+}
+
+static int64_t box_count(const job *j, const shg_link *link) {
+    int64_t count = 1;
+    for (int d = 0; d < j->to->ndim; d++) count *= link->pieces[d].count;
+    return count;
+}
+
+/* The end of a box that lies on another rank is seen in the message, at `wire`. */
+static box box_at(const job *j, const shg_link *link, int64_t index, void *wire) {
+    bool sends = link->send, receives = !sends && link->peer != j->world->mesh.rank;
+    shg_block message = shg_dense_block(wire, j->to->dtype, j->to->ndim, link->shape);
+    box b = {sends ? message : *j->to, receives ? message : *j->from};
+    for (int d = j->to->ndim - 1; d >= 0; index /= link->pieces[d--].count) {
+        const shg_piece *piece = &j->plan->pieces[link->pieces[d].first];
+        int64_t at = 0;
+        for (int64_t skip = index % link->pieces[d].count; skip > 0; skip--) at += piece++->count;
+        shg_block_narrow(&b.to, d, sends ? at : piece->to, piece->count,
+                         sends ? 1 : piece->to_step);
+        shg_block_narrow(&b.from, d, receives ? at : piece->from, piece->count,
+                         receives ? 1 : piece->from_step);
+    }
+    return b;
+}
+
+/* The block's own memory, if a message can be sent from it or received into it as it lies. */
+static void *in_place(const job *j, const shg_link *link) {
+    if (box_count(j, link) != 1 || (!link->send && j->plan->adds)) return NULL;
+    box b = box_at(j, link, 0, NULL);
+    const shg_block *local = link->send ? &b.from : &b.to;
+    return shg_block_has_order(local, SHG_ORDER_DENSE) ? local->data : NULL;
+}
+
+static void copy_block(shg_world *world, shg_block to, shg_block from) {
+    shg_world_launch(world, &shg_kernel_copy, (shg_block[]){to, from}, 2, NULL);
+}
+
+static void fill_block(shg_world *world, shg_block to, double value) {
+    shg_world_launch(world, &shg_kernel_fill, &to, 1, &(shg_fill_params){.first = value});
+}
+
+static void fill_gaps(const job *j) {
+    for (int d = 0; d < j->to->ndim; d++) {
+        for (int i = 0; i < j->plan->gaps[d].count; i++) {
+            const shg_piece *gap = &j->plan->pieces[j->plan->gaps[d].first + i];
+            shg_block slab = *j->to;
+            shg_block_narrow(&slab, d, gap->to, gap->count, 1);
+            fill_block(j->world, slab, j->exchange->fill);
+        }
+    }
+}
+
+/* Copies the boxes of the links that are sent, or of those received. */
+static void copy_links(const job *j, bool sent) {
+    for (int i = 0; i < j->plan->link_count; i++) {
+        const shg_link *link = &j->plan->links[i];
+        if (link->send != sent || (j->messages[i].bytes > 0 && in_place(j, link))) continue;
+        for (int64_t n = 0; n < box_count(j, link); n++) {
+            box b = box_at(j, link, n, j->messages[i].data);
+            copy_block(j->world, b.to, b.from);
+        }
+    }
+}
+
+/* Starts a sum with the first box that covers the whole block, or else with zeros. */
+static void start_sum(const job *j, int *link_used, int64_t *box_used) {
+    for (int i = 0; i < j->plan->link_count; i++) {
+        const shg_link *link = &j->plan->links[i];
+        for (int64_t n = 0; !link->send && n < box_count(j, link); n++) {
+            box b = box_at(j, link, n, j->messages[i].data);
+            if (shg_block_count(&b.to) != shg_block_count(j->to)) continue;
+            copy_block(j->world, b.to, b.from);
+            *link_used = i;
+            *box_used = n;
+            return;
+        }
+    }
+    fill_block(j->world, *j->to, 0);
+}
+
+static void add_links(const job *j) {
+    int link_used = -1;
+    int64_t box_used = -1;
+    start_sum(j, &link_used, &box_used);
+    for (int i = 0; i < j->plan->link_count; i++) {
+        const shg_link *link = &j->plan->links[i];
+        for (int64_t n = 0; !link->send && n < box_count(j, link); n++) {
+            if (i == link_used && n == box_used) continue;
+            box b = box_at(j, link, n, j->messages[i].data);
+            shg_world_launch(j->world, &shg_kernel_map, (shg_block[]){b.to, b.to, b.from}, 3,
+                             &(shg_map_params){.fn = SHG_MAP_ADD});
+        }
+    }
+}
+
+/* Gives each message its memory. Returns the buffer of those that need packing, if any. */
+static shg_buffer *lay_out_messages(const job *j) {
+    int64_t packed = 0;
+    for (int i = 0; i < j->plan->link_count; i++) {
+        const shg_link *link = &j->plan->links[i];
+        if (link->peer == j->world->mesh.rank) continue;
+        int64_t bytes = shg_product(link->shape, j->to->ndim) * shg_dtype_size(j->to->dtype);
+        j->messages[i] = (shg_message){link->peer, link->send, in_place(j, link), bytes};
+        if (!j->messages[i].data) packed += shg_round_up(bytes, ALIGNMENT);
+    }
+    shg_buffer *buffer = packed > 0 ? shg_world_take(j->world, (size_t)packed) : NULL;
+    packed = 0;
+    for (int i = 0; buffer && i < j->plan->link_count; i++) {
+        if (j->messages[i].data) continue;
+        j->messages[i].data = (char *)buffer->data + packed;
+        packed += shg_round_up(j->messages[i].bytes, ALIGNMENT);
+    }
+    return buffer;
+}
+
+static bool receives_any(const shg_plan *plan) {
+    for (int i = 0; i < plan->link_count; i++)
+        if (!plan->links[i].send) return true;
+    return false;
+}
+
+static void exchange_boxes(shg_world *world, const shg_exchange *e, const shg_block *to,
+                           const shg_block *from) {
+    const shg_plan *plan = cached_plan(world, e);
+    if (!plan) return;
+    job j = {world, e,    plan,
+             to,    from, shg_host_alloc(world, (size_t)plan->link_count * sizeof(shg_message))};
+    if (!j.messages) return;
+    shg_buffer *buffer = lay_out_messages(&j);
+    if (!e->keep_rest && !receives_any(plan))
+        fill_block(world, *to, e->fill);
+    else if (!e->keep_rest && !plan->adds)
+        fill_gaps(&j);
+    copy_links(&j, true);
+    if (plan->communicates) shg_transfer(world, j.messages, plan->link_count);
+    if (plan->adds && receives_any(plan)) {
+        add_links(&j);
+        if (e->fill != 0) fill_gaps(&j);
+    } else {
+        copy_links(&j, false);
+    }
+    shg_device_give(world->device, buffer);
+    free(j.messages);
+}
+
+/* A sum that every rank along `axes` wants is put off, and then taken by an all-reduce. */
+static void exchange_and_reduce(shg_world *world, const shg_exchange *e, shg_axes axes,
+                                const shg_block *to, const shg_block *from) {
+    shg_dist pending = *e->to;
+    pending.partial |= axes;
+    shg_exchange first = *e;
+    first.to = &pending;
+    shg_block dense = *to;
+    shg_buffer *buffer = NULL;
+    int64_t count = shg_block_count(to);
+    if (!shg_block_has_order(to, SHG_ORDER_DENSE)) {
+        buffer = shg_world_take(world, (size_t)(count * shg_dtype_size(to->dtype)));
+        if (!buffer) return;
+        dense = shg_dense_block(buffer->data, to->dtype, to->ndim, to->shape);
+    }
+    exchange_boxes(world, &first, &dense, from);
+    shg_all_reduce(world, axes, dense.data, to->dtype, count);
+    if (buffer) copy_block(world, *to, dense);
+    shg_device_give(world->device, buffer);
+}
+
+bool shg_run_exchange(shg_world *world, const shg_exchange *exchange, const shg_block *to,
+                      const shg_block *from) {
+    if (world->status != SHG_OK) return false;
+    shg_axes reduced =
+        exchange->from->partial & ~exchange->to->partial & ~shg_dist_sharded(exchange->to);
+    if (reduced && exchange->fill == 0)
+        exchange_and_reduce(world, exchange, reduced, to, from);
+    else
+        exchange_boxes(world, exchange, to, from);
+    return world->status == SHG_OK;
+}

@@ -1,0 +1,207 @@
+/* Plans axis by axis, so the cost grows with the number of ranks and not with its square. */
+#include "dist/plan.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    int64_t begin, end;
+} range;
+
+typedef struct {
+    const shg_exchange *exchange;
+    const shg_mesh_view *mesh;
+    shg_plan *plan;
+    bool out_of_memory;
+} planner;
+
+static range part_range(const shg_dist *dist, int dim, int part) {
+    return (range){shg_dist_offset(dist, dim, part), shg_dist_offset(dist, dim, part + 1)};
+}
+
+/* The map's runs, and then the identity for an axis that it leaves alone. */
+static bool next_run(const shg_exchange *exchange, int dim, int *at, shg_run *run) {
+    const shg_index_map *map = exchange->map;
+    if (!map || !(map->dims >> dim & 1)) {
+        *run = (shg_run){dim, 0, exchange->to->shape[dim], 0, 1};
+        return (*at)++ == 0 && run->count > 0;
+    }
+    while (*at < map->count && map->runs[*at].dim != dim) ++*at;
+    if (*at == map->count) return false;
+    *run = map->runs[(*at)++];
+    return true;
+}
+
+/* The part of a run whose results lie in `result` and whose sources lie in `source`. */
+static shg_run clip(shg_run run, range result, range source) {
+    range kept = {shg_max_i64(0, result.begin - run.to),
+                  shg_min_i64(run.count, result.end - run.to)};
+    if (run.step == 0) {
+        if (run.from < source.begin || run.from >= source.end) kept.end = 0;
+    } else {
+        int64_t near = run.step > 0 ? source.begin - run.from : run.from - (source.end - 1);
+        int64_t far = near + source.end - source.begin;
+        kept.begin = shg_max_i64(kept.begin, shg_ceil_div(near, llabs(run.step)));
+        kept.end = shg_min_i64(kept.end, shg_ceil_div(far, llabs(run.step)));
+    }
+    if (kept.end <= kept.begin) return (shg_run){.dim = run.dim};
+    return (shg_run){run.dim, run.to + kept.begin, kept.end - kept.begin,
+                     run.from + kept.begin * run.step, run.step};
+}
+
+static void add_piece(planner *p, shg_piece piece) {
+    shg_plan *plan = p->plan;
+    if (plan->piece_count == plan->piece_capacity) {
+        int capacity = 2 * plan->piece_capacity + 16;
+        shg_piece *pieces = realloc(plan->pieces, (size_t)capacity * sizeof *pieces);
+        p->out_of_memory |= !pieces;
+        if (!pieces) return;
+        plan->pieces = pieces;
+        plan->piece_capacity = capacity;
+    }
+    plan->pieces[plan->piece_count++] = piece;
+}
+
+/* The pieces that go from one part of axis `dim` to another. */
+static shg_pieces intersect(planner *p, int dim, int from_part, int to_part) {
+    const shg_exchange *e = p->exchange;
+    range from = part_range(e->from, dim, from_part), to = part_range(e->to, dim, to_part);
+    int first = p->plan->piece_count;
+    shg_run whole;
+    for (int at = 0; next_run(e, dim, &at, &whole);) {
+        shg_run r = e->adjoint ? clip(whole, from, to) : clip(whole, to, from);
+        if (r.count == 0) continue;
+        if (!e->adjoint) {
+            add_piece(p, (shg_piece){r.count, r.from - from.begin, r.step, r.to - to.begin, 1});
+        } else if (r.step != 0) {
+            add_piece(p, (shg_piece){r.count, r.to - from.begin, 1, r.from - to.begin, r.step});
+        } else { /* several terms for one element: a kernel takes them one at a time */
+            for (int64_t i = 0; i < r.count; i++)
+                add_piece(p, (shg_piece){1, r.to + i - from.begin, 1, r.from - to.begin, 1});
+        }
+    }
+    return (shg_pieces){first, p->plan->piece_count - first};
+}
+
+/* Whether the placements let `sender` give anything to `receiver`. Along a mesh axis, a rank takes
+ * from others only what is sharded, or a sum that is now due; a replica joins a sum just once. */
+static bool may_feed(const shg_exchange *e, const shg_mesh_view *sender,
+                     const shg_mesh_view *receiver) {
+    shg_axes spread = shg_dist_sharded(e->from) | e->from->partial;
+    shg_axes open = spread & ~e->to->partial;
+    for (int a = 0; a < SHG_MAX_MESH; a++)
+        if (!(open >> a & 1) && sender->coords[a] != receiver->coords[a]) return false;
+    return shg_mesh_is_first(receiver, e->to->partial & ~spread);
+}
+
+/* `known` holds, for each axis and each of the peer's parts, the pieces once they are found. */
+static void add_link(planner *p, int peer, bool send, shg_pieces *known) {
+    const shg_exchange *e = p->exchange;
+    shg_mesh_view other = shg_mesh_seen_by(p->mesh, peer);
+    const shg_mesh_view *sender = send ? p->mesh : &other, *receiver = send ? &other : p->mesh;
+    if (!may_feed(e, sender, receiver)) return;
+    shg_link link = {.peer = peer, .send = send};
+    for (int d = 0; d < e->to->ndim; d++) {
+        int from = shg_cut_part(e->from->cuts[d], sender);
+        int to = shg_cut_part(e->to->cuts[d], receiver);
+        shg_pieces *pieces = &known[(ptrdiff_t)d * p->mesh->ranks + (send ? to : from)];
+        if (pieces->count < 0) *pieces = intersect(p, d, from, to);
+        if (pieces->count == 0) return;
+        link.pieces[d] = *pieces;
+        for (int i = 0; i < pieces->count; i++)
+            link.shape[d] += p->plan->pieces[pieces->first + i].count;
+    }
+    p->plan->links[p->plan->link_count++] = link;
+}
+
+static int64_t lowest_to(const shg_piece *piece) {
+    return piece->to + (piece->to_step < 0 ? (piece->count - 1) * piece->to_step : 0);
+}
+
+static int by_lowest_to(const void *a, const void *b) {
+    return (lowest_to(a) > lowest_to(b)) - (lowest_to(a) < lowest_to(b));
+}
+
+/* Sweeps the pieces received on one axis, for overlaps and gaps. A strided piece counts as a gap.
+ */
+static void survey(planner *p, int dim, const shg_pieces *received) {
+    shg_plan *plan = p->plan;
+    const shg_dist *to = p->exchange->to;
+    int first = plan->piece_count;
+    for (int part = 0; part < p->mesh->ranks; part++)
+        for (int i = 0; i < received[part].count; i++)
+            add_piece(p, plan->pieces[received[part].first + i]);
+    int last = plan->piece_count;
+    if (last > first)
+        qsort(plan->pieces + first, (size_t)(last - first), sizeof(shg_piece), by_lowest_to);
+
+    int64_t reached = 0, filled = 0;
+    for (int i = first; i < last; i++) {
+        shg_piece piece = plan->pieces[i];
+        int64_t begin = lowest_to(&piece),
+                end = begin + (piece.count - 1) * llabs(piece.to_step) + 1;
+        plan->adds |= begin < reached;
+        reached = shg_max_i64(reached, end);
+        if (llabs(piece.to_step) > 1) continue;
+        if (begin > filled) add_piece(p, (shg_piece){.count = begin - filled, .to = filled});
+        filled = shg_max_i64(filled, end);
+    }
+    range own = part_range(to, dim, shg_cut_part(to->cuts[dim], p->mesh));
+    int64_t rest = own.end - own.begin - filled;
+    if (rest > 0) add_piece(p, (shg_piece){.count = rest, .to = filled});
+    plan->gaps[dim] = (shg_pieces){last, plan->piece_count - last};
+}
+
+/* Whether each run of an axis stays within its part. */
+static bool stays_in_part(const shg_exchange *e, int dim) {
+    const shg_dist *result = e->adjoint ? e->from : e->to, *source = e->adjoint ? e->to : e->from;
+    const shg_cut *cut = result->cuts[dim];
+    if (shg_cut_axes(cut) != shg_cut_axes(source->cuts[dim])) return false;
+    range anywhere = {0, source->shape[dim]};
+    shg_run run;
+    for (int at = 0; next_run(e, dim, &at, &run);) {
+        int last = shg_cut_owner(cut, run.to + run.count - 1);
+        for (int part = shg_cut_owner(cut, run.to); part <= last; part++) {
+            range own = part_range(result, dim, part);
+            if (clip(run, own, part_range(source, dim, part)).count !=
+                clip(run, own, anywhere).count)
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool communicates(const shg_exchange *e) {
+    for (int d = 0; d < e->from->ndim; d++)
+        if (shg_cut_axes(e->from->cuts[d]) & ~e->to->partial && !stays_in_part(e, d)) return true;
+    return (e->from->partial & ~e->to->partial) != 0;
+}
+
+shg_plan *shg_plan_exchange(const shg_exchange *exchange, const shg_mesh_view *mesh) {
+    size_t ranks = (size_t)mesh->ranks, table = SHG_MAX_DIMS * ranks;
+    shg_plan *plan = calloc(1, sizeof *plan);
+    shg_pieces *known = calloc(2 * table, sizeof *known);
+    if (plan) plan->links = malloc(2 * ranks * sizeof *plan->links);
+    planner p = {exchange, mesh, plan, !plan || !plan->links || !known};
+    if (!p.out_of_memory) {
+        for (size_t i = 0; i < 2 * table; i++) known[i].count = -1;
+        plan->communicates = communicates(exchange);
+        plan->adds = (exchange->from->partial & ~exchange->to->partial) != 0;
+        for (int peer = 0; peer < mesh->ranks; peer++) {
+            add_link(&p, peer, false, known);
+            if (peer != mesh->rank) add_link(&p, peer, true, known + table);
+        }
+        for (int d = 0; d < exchange->to->ndim; d++) survey(&p, d, known + (size_t)d * ranks);
+    }
+    free(known);
+    if (!p.out_of_memory) return plan;
+    shg_plan_free(plan);
+    return NULL;
+}
+
+void shg_plan_free(void *plan) {
+    shg_plan *own = plan;
+    if (!own) return;
+    free(own->links);
+    free(own->pieces);
+    free(own);
+}

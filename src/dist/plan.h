@@ -1,0 +1,39 @@
+/* One rank's share of an exchange. Making it needs no communication. */
+#ifndef SHG_DIST_PLAN_H
+#define SHG_DIST_PLAN_H
+
+#include "dist/exchange.h"
+
+/* On one axis, `count` elements of the sender's block that go to the receiver's. Indices are local.
+ */
+typedef struct {
+    int64_t count, from, from_step, to, to_step;
+} shg_piece;
+
+typedef struct {
+    int first, count; /* a stretch of the plan's pieces */
+} shg_pieces;
+
+/* What one rank gives another: every combination of one piece from each axis. It travels as a dense
+ * array of `shape`, in which each axis's pieces lie end to end. */
+typedef struct {
+    int peer;
+    bool send; /* the link of a rank to itself counts as received */
+    shg_pieces pieces[SHG_MAX_DIMS];
+    int64_t shape[SHG_MAX_DIMS];
+} shg_link;
+
+typedef struct {
+    bool communicates; /* some rank does; the same on all */
+    bool adds;         /* an element may get more than one term */
+    int link_count, piece_count, piece_capacity;
+    shg_link *links; /* by rising peer */
+    shg_piece *pieces;
+    shg_pieces gaps[SHG_MAX_DIMS]; /* the `to` ranges that may get nothing */
+} shg_plan;
+
+/* The plan of the mesh's rank, or null if memory runs out. */
+shg_plan *shg_plan_exchange(const shg_exchange *exchange, const shg_mesh_view *mesh);
+void shg_plan_free(void *plan);
+
+#endif

@@ -1,0 +1,170 @@
+#include "dist/transport.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+/* MPI counts are ints, so longer data travels in pieces. */
+enum { PIECE_BYTES = 1 << 30 };
+
+void shg_wait(shg_world *world, MPI_Request *requests, int count) {
+    double start = MPI_Wtime();
+    for (int i = 0; i < count; i++) {
+        int done = 0;
+        while (world->crowded && !done) {
+            MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
+            if (!done) sched_yield();
+        }
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    }
+    world->seconds_waited += MPI_Wtime() - start;
+}
+
+/* Room on the host for device memory that MPI cannot read; null if none is needed. */
+static char *staging_for(shg_world *world, int64_t bytes) {
+    return world->device->backend->host_memory ? NULL : shg_host_alloc(world, (size_t)bytes);
+}
+
+static int post(shg_world *world, const shg_message *message, char *data, MPI_Request *requests) {
+    int posted = 0;
+    for (int64_t at = 0; at < message->bytes; at += PIECE_BYTES, posted++) {
+        int size = (int)shg_min_i64(PIECE_BYTES, message->bytes - at);
+        if (message->send)
+            MPI_Isend(data + at, size, MPI_BYTE, message->peer, 0, world->comm, &requests[posted]);
+        else
+            MPI_Irecv(data + at, size, MPI_BYTE, message->peer, 0, world->comm, &requests[posted]);
+    }
+    return posted;
+}
+
+static int post_all(shg_world *world, const shg_message *messages, int count, bool sends,
+                    char *staging, MPI_Request *requests) {
+    shg_device *device = world->device;
+    int posted = 0;
+    int64_t at = 0;
+    for (const shg_message *m = messages; m < messages + count; at += m->bytes, m++) {
+        if (m->send != sends || m->bytes == 0) continue;
+        if (sends && staging)
+            device->backend->download(device, staging + at, m->data, (size_t)m->bytes);
+        posted += post(world, m, staging ? staging + at : m->data, requests + posted);
+        world->bytes_sent += sends ? m->bytes : 0;
+        world->messages_sent += sends;
+    }
+    return posted;
+}
+
+bool shg_transfer(shg_world *world, const shg_message *messages, int count) {
+    int64_t bytes = 0, pieces = 0;
+    for (int i = 0; i < count; i++) {
+        bytes += messages[i].bytes;
+        pieces += shg_ceil_div(messages[i].bytes, PIECE_BYTES);
+    }
+    MPI_Request *requests = shg_host_alloc(world, (size_t)pieces * sizeof(MPI_Request));
+    char *staging = staging_for(world, bytes);
+    bool agreed = shg_agree(world);
+    if (agreed) {
+        int posted = post_all(world, messages, count, false, staging, requests);
+        posted += post_all(world, messages, count, true, staging, requests + posted);
+        shg_wait(world, requests, posted);
+        shg_device *device = world->device;
+        int64_t at = 0;
+        for (const shg_message *m = messages; staging && m < messages + count; at += m->bytes, m++)
+            if (!m->send && m->bytes > 0)
+                device->backend->upload(device, m->data, staging + at, (size_t)m->bytes);
+    }
+    free(staging);
+    free(requests);
+    return agreed;
+}
+
+static MPI_Comm group_along(shg_world *world, shg_axes axes) {
+    if (world->groups[axes] == MPI_COMM_NULL) {
+        const shg_mesh_view *mesh = &world->mesh;
+        int colour = 0;
+        for (int a = 0; a < SHG_MAX_MESH; a++)
+            colour = colour * mesh->shape[a] + (axes >> a & 1 ? 0 : mesh->coords[a]);
+        MPI_Comm_split(world->comm, colour, mesh->rank, &world->groups[axes]);
+    }
+    return world->groups[axes];
+}
+
+/* The blocking form has the better algorithms, but only the other one can yield. */
+static void reduce_piece(shg_world *world, MPI_Comm group, void *data, int count,
+                         MPI_Datatype type) {
+    if (world->crowded) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, group, &request);
+        shg_wait(world, &request, 1);
+        return;
+    }
+    double start = MPI_Wtime();
+    MPI_Allreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, group);
+    world->seconds_waited += MPI_Wtime() - start;
+}
+
+bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype, int64_t count) {
+    int ranks = shg_mesh_count(&world->mesh, axes);
+    if (ranks == 1) return world->status == SHG_OK;
+    int64_t bytes = count * shg_dtype_size(dtype);
+    char *staging = staging_for(world, bytes);
+    if (!shg_agree(world)) {
+        free(staging);
+        return false;
+    }
+    shg_device *device = world->device;
+    MPI_Comm group = group_along(world, axes);
+    MPI_Datatype type = dtype == SHG_I64       ? MPI_INT64_T
+                        : shg_is_double(dtype) ? MPI_DOUBLE
+                                               : MPI_FLOAT;
+    int64_t unit = type == MPI_FLOAT ? 4 : 8;
+    if (staging && bytes > 0) device->backend->download(device, staging, data, (size_t)bytes);
+    for (int64_t at = 0; at < bytes; at += PIECE_BYTES)
+        reduce_piece(world, group, (staging ? staging : (char *)data) + at,
+                     (int)(shg_min_i64(PIECE_BYTES, bytes - at) / unit), type);
+    if (staging && bytes > 0) device->backend->upload(device, data, staging, (size_t)bytes);
+    free(staging);
+    /* Counted as a reduce-scatter and an all-gather. */
+    world->bytes_sent += 2 * bytes * (ranks - 1) / ranks;
+    world->messages_sent += bytes > 0;
+    return true;
+}
+
+bool shg_host_all_gather(shg_world *world, const void *mine, int bytes, void *all) {
+    if (!shg_agree(world)) return false;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallgather(mine, bytes, MPI_BYTE, all, bytes, MPI_BYTE, world->comm, &request);
+    shg_wait(world, &request, 1);
+    return true;
+}
+
+bool shg_host_all_to_all(shg_world *world, const int64_t *for_each, int64_t *from_each) {
+    if (!shg_agree(world)) return false;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ialltoall(for_each, 1, MPI_INT64_T, from_each, 1, MPI_INT64_T, world->comm, &request);
+    shg_wait(world, &request, 1);
+    return true;
+}
+
+bool shg_host_broadcast(shg_world *world, void *data, int bytes, int root) {
+    if (!shg_agree(world)) return false;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ibcast(data, bytes, MPI_BYTE, root, world->comm, &request);
+    shg_wait(world, &request, 1);
+    return true;
+}
+
+bool shg_host_max(shg_world *world, int64_t *values, int count) {
+    if (!shg_agree(world)) return false;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, world->comm, &request);
+    shg_wait(world, &request, 1);
+    return true;
+}
+
+bool shg_host_send_to_first(shg_world *world, int sender, void *data, int bytes) {
+    if (!shg_agree(world)) return false;
+    MPI_Request request = MPI_REQUEST_NULL;
+    shg_message message = {world->mesh.rank ? 0 : sender, world->mesh.rank != 0, data, bytes};
+    if (world->mesh.rank == 0 || world->mesh.rank == sender) post(world, &message, data, &request);
+    shg_wait(world, &request, 1);
+    return true;
+}

@@ -1,0 +1,144 @@
+#include "dist/world.h"
+
+#include <omp.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#include "dist/dist.h"
+
+shg_mesh_view shg_mesh_seen_by(const shg_mesh_view *mesh, int rank) {
+    shg_mesh_view view = *mesh;
+    view.rank = rank;
+    for (int a = SHG_MAX_MESH - 1; a >= 0; a--) {
+        view.coords[a] = rank % view.shape[a];
+        rank /= view.shape[a];
+    }
+    return view;
+}
+
+shg_axes shg_mesh_axes(const shg_mesh_view *mesh) {
+    shg_axes axes = 0;
+    for (int a = 0; a < SHG_MAX_MESH; a++) axes |= (shg_axes)(mesh->shape[a] > 1) << a;
+    return axes;
+}
+
+int shg_mesh_count(const shg_mesh_view *mesh, shg_axes axes) {
+    int count = 1;
+    for (int a = 0; a < SHG_MAX_MESH; a++) count *= axes >> a & 1 ? mesh->shape[a] : 1;
+    return count;
+}
+
+bool shg_mesh_is_first(const shg_mesh_view *mesh, shg_axes axes) {
+    for (int a = 0; a < SHG_MAX_MESH; a++)
+        if (axes >> a & 1 && mesh->coords[a] != 0) return false;
+    return true;
+}
+
+/* The shape asked for, or the communicator's Cartesian one, or a line. Returns its length. */
+static int requested_shape(MPI_Comm comm, const int32_t *mesh, int *shape) {
+    int ndim = SHG_MAX_MESH, topology = MPI_UNDEFINED, unused[2][SHG_MAX_MESH];
+    while (ndim > 0 && mesh[ndim - 1] == 0) ndim--;
+    for (int a = 0; a < ndim; a++) shape[a] = mesh[a];
+    if (ndim > 0) return ndim;
+    MPI_Topo_test(comm, &topology);
+    if (topology == MPI_CART) MPI_Cartdim_get(comm, &ndim);
+    if (ndim > 0 && ndim <= SHG_MAX_MESH) MPI_Cart_get(comm, ndim, shape, unused[0], unused[1]);
+    if (ndim > 0) return ndim;
+    MPI_Comm_size(comm, shape);
+    return 1;
+}
+
+static void set_mesh(shg_world *world, const int32_t *wanted) {
+    shg_mesh_view *mesh = &world->mesh;
+    int shape[SHG_MAX_MESH] = {1, 1, 1, 1};
+    int ndim = requested_shape(world->comm, wanted, shape);
+    double product = 1;
+    shg_text text = {""};
+    for (int a = 0; a < ndim && a < SHG_MAX_MESH; a++) {
+        product *= shape[a] > 0 ? shape[a] : 0;
+        shg_text_add(&text, "%s%d", a ? "x" : "", shape[a]);
+        shg_note_call(world, (uint64_t)shape[a]);
+    }
+    if (ndim > SHG_MAX_MESH)
+        shg_world_fail(world, SHG_ERR_ARGUMENT,
+                       "open: the communicator has %d Cartesian axes; give a mesh of at most %d",
+                       ndim, SHG_MAX_MESH);
+    else if (product != mesh->ranks)
+        shg_world_fail(world, SHG_ERR_ARGUMENT,
+                       "open: mesh %s does not fit %d rank%s; its sizes must multiply to %d",
+                       text.chars, mesh->ranks, mesh->ranks == 1 ? "" : "s", mesh->ranks);
+    if (world->status != SHG_OK) return;
+    mesh->ndim = ndim;
+    memcpy(mesh->shape, shape, sizeof shape);
+}
+
+/* Deals the cores that the host's ranks may use evenly among them. */
+static void share_host(shg_world *world) {
+    shg_device *device = world->device;
+    MPI_Comm host = MPI_COMM_NULL;
+    MPI_Comm_split_type(world->comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_rank(host, &device->host_rank);
+    MPI_Comm_size(host, &device->host_ranks);
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    sched_getaffinity(0, sizeof cores, &cores);
+    MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, host);
+    MPI_Comm_free(&host);
+
+    int own = omp_get_num_procs();
+    int64_t share = shg_max_i64(CPU_COUNT(&cores), own) / device->host_ranks;
+    if (device->threads <= 0)
+        device->threads = getenv("OMP_NUM_THREADS") ? omp_get_max_threads()
+                                                    : (int)shg_max_i64(1, shg_min_i64(own, share));
+    int crowded = share < device->threads;
+    MPI_Allreduce(MPI_IN_PLACE, &crowded, 1, MPI_INT, MPI_MAX, world->comm);
+    world->crowded = crowded;
+}
+
+void shg_world_open(shg_world *world, MPI_Comm comm, const int32_t *mesh, shg_device *device) {
+    world->device = device;
+    MPI_Comm_dup(comm, &world->comm);
+    MPI_Comm_set_errhandler(world->comm, MPI_ERRORS_ARE_FATAL);
+    for (int i = 0; i < SHG_LENGTH(world->groups); i++) world->groups[i] = MPI_COMM_NULL;
+    int rank = 0, ranks = 1;
+    MPI_Comm_rank(world->comm, &rank);
+    MPI_Comm_size(world->comm, &ranks);
+    world->mesh = (shg_mesh_view){1, ranks, rank, {ranks, 1, 1, 1}, {0}};
+    shg_ballot_open(&world->ballot);
+    share_host(world);
+    set_mesh(world, mesh);
+    world->mesh = shg_mesh_seen_by(&world->mesh, rank);
+}
+
+void shg_world_close(shg_world *world) {
+    shg_sweep_cuts(world);
+    int finalized = 0;
+    MPI_Finalized(&finalized);
+    if (finalized) return;
+    shg_settle(world);
+    shg_ballot_close(&world->ballot);
+    for (int i = 0; i < SHG_LENGTH(world->groups); i++)
+        if (world->groups[i] != MPI_COMM_NULL) MPI_Comm_free(&world->groups[i]);
+    MPI_Comm_free(&world->comm);
+}
+
+void *shg_host_alloc(shg_world *world, size_t bytes) {
+    void *memory = calloc(bytes ? bytes : 1, 1);
+    if (!memory) shg_world_fail(world, SHG_ERR_MEMORY, "out of memory: %zu bytes wanted", bytes);
+    return memory;
+}
+
+shg_buffer *shg_world_take(shg_world *world, size_t bytes) {
+    shg_buffer *buffer = shg_device_take(world->device, bytes);
+    if (!buffer) shg_world_fail(world, SHG_ERR_MEMORY, "%s", world->device->why);
+    return buffer;
+}
+
+bool shg_world_launch(shg_world *world, const shg_kernel *kernel, const shg_block *blocks,
+                      int block_count, const void *params) {
+    if (world->status != SHG_OK) return false;
+    shg_device *device = world->device;
+    shg_status status = device->backend->launch(device, kernel, blocks, block_count, params);
+    if (status != SHG_OK) shg_world_fail(world, status, "%s: %s", kernel->name, device->why);
+    return status == SHG_OK;
+}
