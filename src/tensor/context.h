@@ -24,8 +24,12 @@ typedef struct {
     uint64_t recorded;             /* nodes so far */
     int no_grad;
     int evaluating; /* the depth of shg_eval_begin() */
-    bool in_step, in_backward;
-    int step_depth, step_no_grad;
+    bool in_step;
+    bool replaying;          /* a stretch is running for the second time */
+    const char *backward_of; /* the op whose backward rule is running */
+    bool destroying;         /* nodes are freed from a queue, so that long chains need no stack */
+    struct shg_node *doomed;
+    int step_depth, step_no_grad, step_evaluating;
     uint64_t step_start;
     struct shg_region *region; /* the stretch that shg_recompute() is running */
 } shg_tape;
@@ -38,6 +42,7 @@ struct shg_ctx {
     shg_handles handles;
     shg_tape tape;
     struct shg_layout *layouts;
+    int cuts_kept; /* by the last collection */
     shg_owned *owned;
     struct shg_profile *profile;
 };

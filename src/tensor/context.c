@@ -1,0 +1,181 @@
+/* Opening and closing a context, and asking it about ranks, errors and counters. */
+#include "tensor/context.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tensor/layout.h"
+#include "tensor/profile.h"
+#include "tensor/value.h"
+
+shg_tensor shg_fail(shg_ctx *ctx, shg_status status, const char *format, ...) {
+    if (shg_failed(ctx)) return shg_poison(ctx);
+    char message[SHG_MESSAGE_SIZE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    shg_world_fail(&ctx->world, status, "%s", message);
+    return shg_poison(ctx);
+}
+
+/* Returns whether this call started it. */
+static bool start_mpi(void) {
+    int running = 0, provided = 0;
+    MPI_Initialized(&running);
+    if (!running) MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    return !running;
+}
+
+static void end_mpi(void) {
+    int finalized = 0;
+    MPI_Finalized(&finalized);
+    if (!finalized) MPI_Finalize();
+}
+
+static void open_device(shg_ctx *ctx, const shg_ctx_opts *opts, const shg_backend *backend) {
+    shg_device *device = &ctx->device;
+    if (opts->device != SHG_CPU && opts->device != SHG_CUDA)
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "open: the device must be SHG_CPU or SHG_CUDA");
+    if (!backend) backend = opts->device == SHG_CUDA ? &shg_cuda_backend : &shg_cpu_backend;
+    device->backend = backend;
+    device->allow_tf32 = opts->allow_tf32;
+    device->timed_plans = opts->timed_plans;
+    if (shg_failed(ctx)) return;
+    shg_status status = shg_device_open(device);
+    ctx->device_opened = status == SHG_OK;
+    if (status != SHG_OK) shg_fail(ctx, status, "open: %s", device->why);
+}
+
+/* A context on every rank or on none, since one that is missing could not even report it. */
+static shg_ctx *allocate_together(MPI_Comm comm) {
+    shg_ctx *ctx = calloc(1, sizeof *ctx);
+    int everywhere = ctx != NULL;
+    MPI_Allreduce(MPI_IN_PLACE, &everywhere, 1, MPI_INT, MPI_MIN, comm);
+    if (everywhere) return ctx;
+    free(ctx);
+    return NULL;
+}
+
+shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *given, const shg_backend *backend) {
+    int finalized = 0;
+    MPI_Finalized(&finalized);
+    if (finalized || comm == MPI_COMM_NULL) return NULL;
+    bool started_mpi = start_mpi();
+    shg_ctx *ctx = allocate_together(comm);
+    if (!ctx) return NULL;
+    ctx->started_mpi = started_mpi;
+
+    shg_ctx_opts opts = {0};
+    if (given) memcpy(&opts, given, given->size < sizeof opts ? given->size : sizeof opts);
+    ctx->device.threads = opts.threads;
+    shg_world_open(&ctx->world, comm, opts.mesh, &ctx->device);
+    shg_read_opts(ctx, "open", given, &opts, sizeof opts);
+    if (opts.threads < 0)
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "open: %d threads; give 1 or more, or 0 for a fair share",
+                 opts.threads);
+    const char *check_nan = getenv("SHG_CHECK_NAN");
+    ctx->check_nan = opts.check_nan || (check_nan && strcmp(check_nan, "1") == 0);
+    ctx->seed = opts.seed;
+    shg_note_call(&ctx->world, opts.seed);
+    open_device(ctx, &opts, backend);
+    shg_profile_open(ctx);
+    ctx->opened = shg_settle(&ctx->world) == SHG_OK;
+    return ctx;
+}
+
+shg_ctx *shg_open(MPI_Comm comm, const shg_ctx_opts *opts) {
+    return shg_open_on(comm, opts, NULL);
+}
+
+shg_ctx *shg_open_fortran(MPI_Fint comm, const shg_ctx_opts *opts) {
+    int running = 0;
+    MPI_Initialized(&running);
+    return running ? shg_open(MPI_Comm_f2c(comm), opts) : NULL;
+}
+
+void shg_close(shg_ctx *ctx) {
+    if (!ctx) return;
+    shg_profile_close(ctx);
+    while (ctx->owned) ctx->owned->destroy(ctx->owned);
+    shg_free_handles(ctx);
+    shg_free_layouts(ctx);
+    shg_world_close(&ctx->world);
+    if (ctx->device_opened) shg_device_close(&ctx->device);
+    /* Not sooner: a rank that exits with its context open must end the job, not wait for it. */
+    if (ctx->started_mpi) atexit(end_mpi);
+    free(ctx);
+}
+
+void shg_own(shg_ctx *ctx, shg_owned *owned) {
+    owned->next = ctx->owned;
+    ctx->owned = owned;
+}
+
+void shg_disown(shg_ctx *ctx, shg_owned *owned) {
+    shg_owned **at = &ctx->owned;
+    while (*at && *at != owned) at = &(*at)->next;
+    if (*at) *at = owned->next;
+}
+
+int shg_rank(const shg_ctx *ctx) {
+    return ctx ? ctx->world.mesh.rank : 0;
+}
+
+int shg_ranks(const shg_ctx *ctx) {
+    return ctx ? ctx->world.mesh.ranks : 1;
+}
+
+static shg_dims mesh_list(const shg_mesh_view *mesh, const int *values) {
+    shg_dims list = {.count = mesh->ndim};
+    for (int a = 0; a < mesh->ndim; a++) list.at[a] = values[a];
+    return list;
+}
+
+shg_dims shg_mesh(const shg_ctx *ctx) {
+    return ctx ? mesh_list(&ctx->world.mesh, ctx->world.mesh.shape) : SHG_NO_DIMS;
+}
+
+shg_dims shg_mesh_coords(const shg_ctx *ctx) {
+    return ctx ? mesh_list(&ctx->world.mesh, ctx->world.mesh.coords) : SHG_NO_DIMS;
+}
+
+shg_status shg_check(shg_ctx *ctx) {
+    return ctx ? shg_settle(&ctx->world) : SHG_ERR_USAGE;
+}
+
+shg_status shg_clear_error(shg_ctx *ctx) {
+    return ctx && ctx->opened ? shg_recover(&ctx->world) : shg_status_of(ctx);
+}
+
+const char *shg_error(const shg_ctx *ctx) {
+    return ctx ? ctx->world.failure.message
+               : "there is no context: the communicator was null, MPI was not running, or memory "
+                 "ran out";
+}
+
+uint64_t shg_next_key(shg_ctx *ctx) {
+    if (!ctx) return 0;
+    return shg_hash_word(shg_hash_word(shg_hash_word(0, ctx->seed), ctx->keys_drawn++), 0);
+}
+
+int64_t shg_count(const shg_ctx *ctx, shg_counter counter) {
+    if (!ctx) return 0;
+    switch (counter) {
+    case SHG_BYTES_SENT: return ctx->world.bytes_sent;
+    case SHG_MESSAGES_SENT: return ctx->world.messages_sent;
+    case SHG_BYTES_LIVE: return ctx->device.pool.live;
+    case SHG_BYTES_PEAK: return ctx->device.pool.peak;
+    case SHG_BYTES_HELD: return ctx->device.pool.held;
+    case SHG_SYSTEM_ALLOCATIONS: return ctx->device.pool.system_allocations;
+    }
+    return 0;
+}
+
+void shg_reset_counters(shg_ctx *ctx) {
+    if (!ctx) return;
+    ctx->world.bytes_sent = ctx->world.messages_sent = 0;
+    ctx->device.pool.peak = ctx->device.pool.live;
+    ctx->device.pool.system_allocations = 0;
+}

@@ -1,0 +1,162 @@
+/* Handles and scopes. Scoped handles form one list, sorted by depth, with the innermost last. */
+#include <stdlib.h>
+
+#include "tensor/value.h"
+
+enum { KEPT = 0 }; /* the depth of a handle that is in no scope, and not in the list */
+
+/* Slot 0 is never used, so that index 0 can mean none. */
+typedef struct shg_slot {
+    shg_value *value;
+    uint32_t generation;
+    uint32_t older, newer; /* in a free slot, `newer` is the next free one */
+    int depth;
+} slot;
+
+static slot *slot_of(shg_tensor x) {
+    if (!x.ctx || x.slot == 0 || x.slot >= x.ctx->handles.capacity) return NULL;
+    slot *found = &x.ctx->handles.slots[x.slot];
+    return found->value && found->generation == x.generation ? found : NULL;
+}
+
+shg_value *shg_peek(shg_tensor x) {
+    const slot *found = slot_of(x);
+    return found ? found->value : NULL;
+}
+
+shg_value *shg_get(shg_tensor x, const char *name) {
+    if (shg_failed(x.ctx)) return NULL;
+    shg_value *value = shg_peek(x);
+    if (!value && x.slot == 0)
+        shg_fail(x.ctx, SHG_ERR_USAGE, "%s: this tensor is the result of a call that failed", name);
+    else if (!value)
+        shg_fail(x.ctx, SHG_ERR_USAGE,
+                 "%s: stale handle: the tensor was released, or its scope or step has ended; "
+                 "shg_keep() makes one last",
+                 name);
+    return value;
+}
+
+static void enlist(shg_handles *handles, uint32_t index, int depth) {
+    slot *slots = handles->slots;
+    slots[index].depth = depth;
+    if (depth == KEPT) return;
+    uint32_t older = handles->newest, newer = 0;
+    while (older && slots[older].depth > depth) {
+        newer = older;
+        older = slots[older].older;
+    }
+    slots[index].older = older;
+    slots[index].newer = newer;
+    slots[older].newer = index;
+    *(newer ? &slots[newer].older : &handles->newest) = index;
+}
+
+static void delist(shg_handles *handles, uint32_t index) {
+    slot *slots = handles->slots, *own = &slots[index];
+    if (own->depth == KEPT) return;
+    slots[own->older].newer = own->newer;
+    *(own->newer ? &slots[own->newer].older : &handles->newest) = own->older;
+}
+
+static bool grow(shg_ctx *ctx) {
+    shg_handles *handles = &ctx->handles;
+    uint32_t old = handles->capacity, capacity = old ? 2 * old : 256;
+    slot *slots = shg_host_alloc(&ctx->world, capacity * sizeof *slots);
+    if (!slots) return false;
+    if (old) memcpy(slots, handles->slots, old * sizeof *slots);
+    handles->first_free = old ? old : 1;
+    for (uint32_t i = handles->first_free; i + 1 < capacity; i++) slots[i].newer = i + 1;
+    free(handles->slots);
+    handles->slots = slots;
+    handles->capacity = capacity;
+    return true;
+}
+
+shg_tensor shg_adopt(shg_ctx *ctx, shg_value *value) {
+    if (!value) return shg_poison(ctx);
+    shg_handles *handles = &ctx->handles;
+    if (!handles->first_free && !grow(ctx)) {
+        shg_value_unref(ctx, value);
+        return shg_poison(ctx);
+    }
+    uint32_t index = handles->first_free;
+    slot *own = &handles->slots[index];
+    handles->first_free = own->newer;
+    own->value = value;
+    enlist(handles, index, handles->depth);
+    return (shg_tensor){ctx, index, own->generation};
+}
+
+shg_tensor shg_share(shg_ctx *ctx, shg_value *value) {
+    return shg_adopt(ctx, shg_value_ref(value));
+}
+
+static void free_slot(shg_ctx *ctx, uint32_t index) {
+    shg_handles *handles = &ctx->handles;
+    slot *own = &handles->slots[index];
+    shg_value *value = own->value;
+    delist(handles, index);
+    *own = (slot){.generation = own->generation + 1, .newer = handles->first_free};
+    handles->first_free = index;
+    shg_value_unref(ctx, value);
+}
+
+void shg_release(shg_tensor x) {
+    if (slot_of(x)) free_slot(x.ctx, x.slot);
+}
+
+static shg_tensor move_to(shg_tensor x, int depth) {
+    delist(&x.ctx->handles, x.slot);
+    enlist(&x.ctx->handles, x.slot, depth);
+    return x;
+}
+
+shg_tensor shg_keep(shg_tensor x) {
+    if (slot_of(x)) return move_to(x, KEPT);
+    shg_get(x, "keep");
+    return x;
+}
+
+shg_tensor shg_pass_out(shg_tensor x) {
+    const slot *own = slot_of(x);
+    return own && own->depth != KEPT ? move_to(x, own->depth - 1) : x;
+}
+
+void shg_scope_begin(shg_ctx *ctx) {
+    if (ctx) ctx->handles.depth++;
+}
+
+shg_tensor shg_scope_end(shg_ctx *ctx, shg_tensor result) {
+    if (!ctx) return result;
+    shg_handles *handles = &ctx->handles;
+    if (handles->depth <= (ctx->tape.in_step ? ctx->tape.step_depth + 1 : 0))
+        return shg_fail(ctx, SHG_ERR_USAGE, "scope_end: no scope is open; call shg_scope_begin()");
+    const slot *own = result.ctx == ctx ? slot_of(result) : NULL;
+    bool passes = own && own->depth == handles->depth;
+    if (passes) move_to(result, KEPT);
+    while (handles->newest && handles->slots[handles->newest].depth == handles->depth)
+        free_slot(ctx, handles->newest);
+    handles->depth--;
+    return passes ? move_to(result, handles->depth) : result;
+}
+
+void shg_each_value(shg_ctx *ctx, void (*visit)(shg_ctx *ctx, shg_value *value)) {
+    for (uint32_t i = 1; i < ctx->handles.capacity; i++)
+        if (ctx->handles.slots[i].value) visit(ctx, ctx->handles.slots[i].value);
+}
+
+void shg_free_handles(shg_ctx *ctx) {
+    for (uint32_t i = 1; i < ctx->handles.capacity; i++)
+        if (ctx->handles.slots[i].value) free_slot(ctx, i);
+    free(ctx->handles.slots);
+    ctx->handles = (shg_handles){0};
+}
+
+bool shg_is_live(shg_tensor x) {
+    return slot_of(x) != NULL;
+}
+
+shg_ctx *shg_ctx_of(shg_tensor x) {
+    return x.ctx;
+}

@@ -1,0 +1,141 @@
+/* Values, and the storage that they share until one is written. */
+#include "tensor/value.h"
+
+#include <stdlib.h>
+
+#include "backend/basic.h"
+
+static shg_storage *storage_new(shg_ctx *ctx, size_t bytes) {
+    shg_storage *storage = shg_host_alloc(&ctx->world, sizeof *storage);
+    shg_buffer *buffer = storage ? shg_world_take(&ctx->world, bytes) : NULL;
+    if (!buffer) {
+        free(storage);
+        return NULL;
+    }
+    *storage = (shg_storage){1, buffer, buffer->data};
+    return storage;
+}
+
+static void storage_unref(shg_ctx *ctx, shg_storage *storage) {
+    if (!storage || --storage->refs > 0) return;
+    shg_device_give(&ctx->device, storage->buffer);
+    free(storage);
+}
+
+/* Takes over a reference to `storage`, which may be null after a failure. */
+static shg_value *value_over(shg_ctx *ctx, shg_storage *storage, shg_dtype dtype,
+                             const shg_dist *dist, const int64_t *strides) {
+    shg_value *value = storage ? shg_host_alloc(&ctx->world, sizeof *value) : NULL;
+    if (!value) {
+        storage_unref(ctx, storage);
+        return NULL;
+    }
+    value->refs = 1;
+    value->dtype = dtype;
+    value->dist = *dist;
+    value->storage = storage;
+    memcpy(value->strides, strides, sizeof value->strides);
+    return value;
+}
+
+static shg_value *allocate(shg_ctx *ctx, const shg_dist *dist, const shg_block *block,
+                           int64_t span) {
+    if (shg_failed(ctx)) return NULL;
+    shg_storage *storage = storage_new(ctx, (size_t)(span * shg_dtype_size(block->dtype)));
+    return value_over(ctx, storage, block->dtype, dist, block->strides);
+}
+
+shg_value *shg_value_new(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist, shg_order order) {
+    shg_block block = shg_dist_block(dist, &ctx->world.mesh, dtype);
+    return allocate(ctx, dist, &block, shg_block_set_order(&block, order));
+}
+
+shg_value *shg_value_new_like(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist,
+                              const shg_block *model) {
+    shg_block block = shg_dist_block(dist, &ctx->world.mesh, dtype);
+    return allocate(ctx, dist, &block, shg_block_set_order_like(&block, model));
+}
+
+shg_value *shg_value_wrap(shg_ctx *ctx, const shg_dist *dist, const shg_block *block) {
+    shg_storage *storage = shg_host_alloc(&ctx->world, sizeof *storage);
+    if (storage) *storage = (shg_storage){1, NULL, block->data};
+    return value_over(ctx, storage, block->dtype, dist, block->strides);
+}
+
+shg_value *shg_value_clone(shg_ctx *ctx, const shg_value *value, shg_order order) {
+    shg_value *clone = shg_value_new(ctx, value->dtype, &value->dist, order);
+    if (!clone) return NULL;
+    shg_block blocks[] = {shg_value_block(ctx, clone), shg_value_block(ctx, value)};
+    shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
+    return clone;
+}
+
+shg_value *shg_value_alias(shg_ctx *ctx, const shg_value *value) {
+    if (!value->storage->buffer) return shg_value_clone(ctx, value, SHG_ORDER_DENSE);
+    value->storage->refs++;
+    shg_value *alias = value_over(ctx, value->storage, value->dtype, &value->dist, value->strides);
+    if (alias) alias->start = value->start;
+    return alias;
+}
+
+void shg_origin_unref(shg_ctx *ctx, shg_origin *origin) {
+    if (origin && --origin->refs == 0) origin->destroy(ctx, origin);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): one level, since a gradient has no gradient
+void shg_value_unref(shg_ctx *ctx, shg_value *value) {
+    if (!value || --value->refs > 0) return;
+    storage_unref(ctx, value->storage);
+    shg_value_unref(ctx, value->grad);
+    shg_origin_unref(ctx, value->origin);
+    free(value);
+}
+
+shg_block shg_value_block(const shg_ctx *ctx, const shg_value *value) {
+    shg_block block = shg_dist_block(&value->dist, &ctx->world.mesh, value->dtype);
+    block.data = value->storage->base ? value->storage->base + value->start : NULL;
+    memcpy(block.strides, value->strides, sizeof block.strides);
+    return block;
+}
+
+static bool repeats_elements(const shg_block *block) {
+    for (int d = 0; d < block->ndim; d++)
+        if (block->strides[d] == 0 && block->shape[d] > 1) return shg_block_count(block) > 0;
+    return false;
+}
+
+static bool move_to_own_copy(shg_ctx *ctx, shg_value *value) {
+    shg_value *copy = shg_value_clone(ctx, value, SHG_ORDER_DENSE);
+    if (!copy) return false;
+    shg_storage *old = value->storage;
+    value->storage = copy->storage;
+    value->start = 0;
+    memcpy(value->strides, copy->strides, sizeof value->strides);
+    copy->storage = old;
+    shg_value_unref(ctx, copy);
+    return true;
+}
+
+/* The writer keeps its address, which a user or a recorded graph may hold. */
+static bool move_others_to_copy(shg_ctx *ctx, shg_value *value) {
+    shg_storage *shared = value->storage, *own = storage_new(ctx, shared->buffer->bytes);
+    if (!own) return false;
+    int64_t count = (int64_t)shared->buffer->bytes / shg_dtype_size(value->dtype);
+    shg_block blocks[] = {shg_dense_block(own->base, value->dtype, 1, &count),
+                          shg_dense_block(shared->base, value->dtype, 1, &count)};
+    shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
+    shg_storage copy = *own;
+    *own = (shg_storage){1, shared->buffer, shared->base};
+    *shared = (shg_storage){shared->refs - 1, copy.buffer, copy.base};
+    value->storage = own;
+    return true;
+}
+
+bool shg_value_will_change(shg_ctx *ctx, shg_value *value) {
+    if (shg_failed(ctx)) return false;
+    value->version++;
+    if (!value->storage->buffer) return true;
+    shg_block block = shg_value_block(ctx, value);
+    if (repeats_elements(&block)) return move_to_own_copy(ctx, value);
+    return value->storage->refs == 1 || move_others_to_copy(ctx, value);
+}
