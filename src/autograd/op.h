@@ -89,6 +89,8 @@ shg_tensor shg_summed(shg_tensor x);
 /* Sums over the axes that broadcasting `dist`'s shape would add or stretch. */
 shg_tensor shg_sum_to(shg_tensor x, const shg_dist *dist);
 
+/* A new handle to the values of `x`, for a public op that has nothing to do. Differentiable. */
+shg_tensor shg_identity(shg_tensor x);
 /* A constant tensor in exactly this placement. */
 shg_tensor shg_constant(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist, double value);
 

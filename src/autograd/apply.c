@@ -1,0 +1,240 @@
+/* Applying an op: validate, place, allocate, run, record. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "autograd/node.h"
+#include "backend/basic.h"
+#include "tensor/profile.h"
+
+/* What one application holds a reference to. */
+typedef struct {
+    shg_value *inputs[SHG_MAX_INPUTS]; /* placed and cast, as the tape sees them */
+    shg_value *copies[SHG_MAX_INPUTS]; /* where forward needs another order in memory */
+    shg_value *outputs[SHG_MAX_OUTPUTS];
+} operands;
+
+bool shg_refuse(shg_call *call, const char *format, ...) {
+    char cause[SHG_MESSAGE_SIZE / 2];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(cause, sizeof cause, format, args);
+    va_end(args);
+    shg_text given = {""};
+    for (const shg_spec *in = call->in; in < call->in + call->input_count; in++)
+        if (in->present)
+            shg_text_add(&given, "%s %s %s", given.chars[0] ? "," : "; got",
+                         shg_dtype_name(in->dtype), shg_dist_text(&in->dist).chars);
+    shg_fail(call->ctx, SHG_ERR_ARGUMENT, "%s: %s%s", call->op->name, cause, given.chars);
+    return false;
+}
+
+void shg_launch(shg_call *call, const shg_kernel *kernel, const void *params) {
+    shg_world_launch(call->world, kernel, call->blocks, call->output_count + call->input_count,
+                     params);
+}
+
+static bool read_inputs(shg_call *call, const shg_tensor *inputs, operands *held) {
+    shg_ctx *ctx = call->ctx;
+    const shg_op *op = call->op;
+    for (int i = 0; i < call->input_count; i++) {
+        if (shg_is_none(inputs[i])) {
+            call->in[i] = (shg_spec){0};
+            if (op->optional >> i & 1) continue;
+            shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: tensor %d is SHG_NONE, but it is required",
+                     op->name, i + 1);
+        } else if (inputs[i].ctx != ctx) {
+            shg_fail(ctx, SHG_ERR_USAGE,
+                     "%s: the tensors belong to different contexts or devices; copy one across "
+                     "with shg_to_global() and shg_from_global()",
+                     op->name);
+        }
+        shg_value *value = shg_failed(ctx) ? NULL : shg_get(inputs[i], op->name);
+        if (!value) return false;
+        held->inputs[i] = shg_value_ref(value);
+        call->in[i] = (shg_spec){true, value->dtype, SHG_ORDER_DENSE, value->dist};
+        if (!ctx->tape.no_grad && !op->constant && shg_value_tracked(value))
+            call->tracked |= 1U << i;
+    }
+    return true;
+}
+
+static void note_specs(shg_world *world, const shg_spec *specs, int count) {
+    for (const shg_spec *spec = specs; spec < specs + count; spec++) {
+        uint64_t word = spec->dtype * 16 + spec->dist.partial;
+        for (int d = 0; d < spec->dist.ndim; d++) {
+            const shg_cut *cut = spec->dist.cuts[d];
+            word = shg_hash_word(word, cut ? cut->hash : (uint64_t)spec->dist.shape[d]);
+        }
+        shg_note_call(world, word);
+    }
+}
+
+static bool run_rule(shg_call *call) {
+    for (int o = 0; o < call->output_count; o++) call->out[o] = (shg_spec){.present = true};
+    bool shared = call->world->mesh.ranks > 1;
+    if (shared) {
+        shg_note_call(call->world, shg_hash_bytes(0, call->op->name, strlen(call->op->name)));
+        note_specs(call->world, call->in, call->input_count);
+    }
+    if (!call->op->rule(call)) return shg_refuse(call, "these arguments do not fit");
+    if (shared) note_specs(call->world, call->out, call->output_count);
+    for (const shg_spec *out = call->out; out < call->out + call->output_count; out++)
+        shg_check_shape(call->ctx, call->op->name, out->dist.ndim, out->dist.shape);
+    return !shg_failed(call->ctx);
+}
+
+/* Redistributing and casting are ops, and are recorded. A change of order in memory is not. */
+static bool place_input(shg_call *call, int i, shg_tensor given, operands *held) {
+    shg_ctx *ctx = call->ctx;
+    const shg_spec *wanted = &call->in[i];
+    shg_block *block = &call->blocks[call->output_count + i];
+    shg_value *value = held->inputs[i];
+    if (!value) {
+        *block = (shg_block){0};
+        return true;
+    }
+    if (value->dtype != wanted->dtype || !shg_dist_equal(&value->dist, &wanted->dist)) {
+        shg_scope_begin(ctx);
+        shg_tensor placed = shg_to_dtype(shg_to_dist(given, &wanted->dist), wanted->dtype);
+        shg_value_unref(ctx, value);
+        value = held->inputs[i] = shg_value_ref(shg_get(placed, call->op->name));
+        shg_scope_end(ctx, SHG_NONE);
+        if (!value) return false;
+    }
+    *block = shg_value_block(ctx, value);
+    bool would_alias_user = call->op->view && i == 0 && !value->storage->buffer;
+    if (shg_block_has_order(block, wanted->order) && !would_alias_user) return true;
+    held->copies[i] = shg_value_clone(ctx, value, wanted->order);
+    if (held->copies[i]) *block = shg_value_block(ctx, held->copies[i]);
+    return held->copies[i] != NULL;
+}
+
+/* The largest input that has `ndim` axes and is not itself broadcast. */
+static const shg_block *model_block(const shg_call *call, int ndim) {
+    const shg_block *model = NULL;
+    for (int i = 0; i < call->input_count; i++) {
+        const shg_block *block = &call->blocks[call->output_count + i];
+        bool fits = call->in[i].present && block->ndim == ndim;
+        for (int d = 0; fits && d < ndim; d++) fits = block->strides[d] != 0;
+        if (fits && (!model || shg_block_count(block) > shg_block_count(model))) model = block;
+    }
+    return model;
+}
+
+static bool allocate_output(shg_call *call, int o, operands *held) {
+    shg_ctx *ctx = call->ctx;
+    const shg_spec *spec = &call->out[o];
+    shg_value *value = NULL;
+    if (!spec->present) {
+        call->blocks[o] = (shg_block){0};
+        return true;
+    }
+    if (call->op->view) {
+        value = shg_value_alias(ctx, held->copies[0] ? held->copies[0] : held->inputs[0]);
+        if (!value) return false;
+        value->dtype = spec->dtype;
+        value->dist = spec->dist;
+        call->blocks[o] = shg_dist_block(&spec->dist, &call->world->mesh, spec->dtype);
+        call->blocks[o].data = call->blocks[call->output_count].data;
+    } else {
+        const shg_block *model =
+            spec->order == SHG_ORDER_ANY ? model_block(call, spec->dist.ndim) : NULL;
+        value = model ? shg_value_new_like(ctx, spec->dtype, &spec->dist, model)
+                      : shg_value_new(ctx, spec->dtype, &spec->dist, spec->order);
+        if (!value) return false;
+        call->blocks[o] = shg_value_block(ctx, value);
+    }
+    held->outputs[o] = value;
+    return true;
+}
+
+static bool holds_nan(shg_ctx *ctx, const shg_block *block) {
+    static const int64_t ones[SHG_MAX_DIMS] = {1, 1, 1, 1, 1, 1, 1, 1};
+    shg_world *world = &ctx->world;
+    int64_t count = shg_block_count(block);
+    shg_buffer *buffer = shg_world_take(world, (size_t)count + 1);
+    if (!buffer) return false;
+    uint8_t found = 0;
+    shg_block flags = shg_dense_block(buffer->data, SHG_BOOL, block->ndim, block->shape);
+    shg_block any = shg_dense_block((char *)buffer->data + count, SHG_BOOL, block->ndim, ones);
+    shg_block host = shg_dense_block(&found, SHG_BOOL, block->ndim, ones);
+    shg_world_launch(world, &shg_kernel_map, (shg_block[]){flags, *block, *block}, 3,
+                     &(shg_map_params){.fn = SHG_MAP_NOT_EQUAL});
+    shg_world_launch(world, &shg_kernel_reduce, (shg_block[]){any, flags}, 2,
+                     &(shg_reduce_params){.max = true});
+    shg_download(ctx, &host, &any);
+    shg_device_give(&ctx->device, buffer);
+    return found;
+}
+
+/* It agrees after each op, so that the message names the first op on any rank. */
+static void check_nan(shg_call *call) {
+    shg_ctx *ctx = call->ctx;
+    const char *rule = ctx->tape.backward_of;
+    for (int o = 0; o < call->output_count && !shg_failed(ctx); o++)
+        if (call->out[o].present && shg_is_float(call->out[o].dtype) &&
+            holds_nan(ctx, &call->blocks[o]))
+            shg_fail(ctx, SHG_ERR_NAN, "%s: the result, %s, holds a NaN%s%s", call->op->name,
+                     shg_dist_text(&call->out[o].dist).chars,
+                     rule ? ", in the backward pass of " : "", rule ? rule : "");
+    shg_agree(call->world);
+}
+
+static void run(shg_call *call, const shg_tensor *inputs, operands *held, size_t attrs_size) {
+    shg_ctx *ctx = call->ctx;
+    if (!read_inputs(call, inputs, held) || !run_rule(call)) return;
+    for (int i = 0; i < call->input_count; i++)
+        if (!place_input(call, i, inputs[i], held)) return;
+    bool differentiable = false;
+    for (int o = 0; o < call->output_count; o++) {
+        if (!allocate_output(call, o, held)) return;
+        differentiable |= call->out[o].present && shg_is_float(call->out[o].dtype);
+    }
+    call->op->forward(call);
+    shg_value *first = held->outputs[0];
+    if (call->op->view && first) {
+        first->start = (char *)call->blocks[0].data - first->storage->base;
+        memcpy(first->strides, call->blocks[0].strides, sizeof first->strides);
+    }
+    if (ctx->check_nan) check_nan(call);
+    if (call->tracked && differentiable && !shg_failed(ctx))
+        shg_record(call, held->inputs, held->outputs, attrs_size);
+}
+
+void shg_apply_many(const shg_op *op, const shg_tensor *inputs, int input_count,
+                    shg_tensor *outputs, int output_count, void *attrs, size_t attrs_size) {
+    shg_ctx *ctx = NULL;
+    for (int i = 0; i < input_count && !ctx; i++) ctx = inputs[i].ctx;
+    operands held = {{0}, {0}, {0}};
+    if (!shg_failed(ctx)) {
+        shg_call call; /* large, so only the part in use is set */
+        call.ctx = ctx;
+        call.world = &ctx->world;
+        call.op = op;
+        call.attrs = attrs;
+        call.input_count = input_count;
+        call.output_count = output_count;
+        call.tracked = 0;
+        call.saves = op->saves;
+        shg_span_begin(ctx, op->name, ctx->tape.backward_of != NULL);
+        run(&call, inputs, &held, attrs_size);
+        shg_span_end(ctx);
+    }
+    for (int i = 0; i < input_count; i++) {
+        shg_value_unref(ctx, held.inputs[i]);
+        shg_value_unref(ctx, held.copies[i]);
+    }
+    for (int o = 0; o < output_count; o++) {
+        if (shg_failed(ctx)) shg_value_unref(ctx, held.outputs[o]);
+        outputs[o] = shg_failed(ctx)   ? shg_poison(ctx)
+                     : held.outputs[o] ? shg_adopt(ctx, held.outputs[o])
+                                       : SHG_NONE;
+    }
+}
+
+shg_tensor shg_apply(const shg_op *op, const shg_tensor *inputs, int input_count, void *attrs,
+                     size_t attrs_size) {
+    shg_tensor output;
+    shg_apply_many(op, inputs, input_count, &output, 1, attrs, attrs_size);
+    return output;
+}

@@ -1,0 +1,62 @@
+/* The tape: a node for each recorded op, alive for as long as something refers to it. */
+#ifndef SHG_AUTOGRAD_NODE_H
+#define SHG_AUTOGRAD_NODE_H
+
+#include "autograd/op.h"
+
+typedef struct shg_node shg_node;
+typedef struct shg_region shg_region;
+
+/* Where a gradient goes: to an output of a node, to a leaf, or nowhere. */
+typedef struct {
+    shg_node *node;
+    int output;
+    shg_value *leaf;
+} shg_upstream;
+
+/* An input is saved as it is. An output is saved as an alias, or it would keep its node alive. */
+typedef struct {
+    shg_value *value;
+    uint64_t version;
+} shg_saved;
+
+struct shg_node {
+    shg_origin origin;
+    shg_node *older, *newer;
+    uint64_t number;
+    const shg_op *op;
+    int input_count, output_count;
+    unsigned saves;
+    bool spent;         /* a backward pass has freed what it saved */
+    bool reached;       /* a mark, used only while a pass is being set up */
+    shg_region *region; /* if set, it can bring back what the node has dropped */
+    int place;          /* in that region */
+    shg_upstream *sources;
+    shg_spec *specs;  /* inputs, then outputs */
+    shg_saved *saved; /* likewise */
+    void *attrs;
+};
+
+/* No references are taken. */
+shg_upstream shg_upstream_of(shg_value *value);
+
+/* Puts a finished call on the tape. Absent inputs and outputs are null. */
+void shg_record(const shg_call *call, shg_value *const *inputs, shg_value *const *outputs,
+                size_t attrs_size);
+/* Whether the op's backward rule reads this operand, counting inputs and then outputs. */
+bool shg_node_saves(const shg_node *node, int operand);
+/* Frees what the node saved, for good. */
+void shg_node_spend(shg_ctx *ctx, shg_node *node);
+/* Takes off the tape all nodes from `number` on. Their results become constants. */
+void shg_expire_nodes(shg_ctx *ctx, uint64_t number);
+
+/* While a stretch runs again: the node that this call made the first time, if it is still of use.
+ */
+shg_node *shg_region_match(shg_ctx *ctx, const shg_call *call);
+/* While it runs the first time: notes a new node. */
+void shg_region_join(shg_ctx *ctx, shg_node *node);
+void shg_region_leave(shg_ctx *ctx, shg_node *node);
+/* Brings back what the region's nodes saved, unless it is there. */
+void shg_region_replay(shg_ctx *ctx, shg_region *region);
+
+#endif

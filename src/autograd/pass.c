@@ -1,0 +1,230 @@
+/* Walks the tape from the newest node to the oldest, the same on every rank. */
+#include "autograd/pass.h"
+
+#include <stdlib.h>
+
+#include "tensor/profile.h"
+
+typedef struct {
+    shg_node *node;
+    bool needed;                         /* its rule leads to a target */
+    shg_tensor pending[SHG_MAX_OUTPUTS]; /* kept handles: the gradients that have arrived */
+} visit;
+
+typedef struct {
+    shg_ctx *ctx;
+    shg_pass *pass;
+    visit *visits; /* by falling node number */
+    int count;
+} walk;
+
+/* Counts the nodes that `root` depends on, and with `visits` lists them too. */
+static int reach(shg_node *root, visit *visits) {
+    int count = 0, marked = 1;
+    root->reached = true;
+    for (shg_node *node = root; marked > 0; node = node->older) {
+        if (!node->reached) continue;
+        node->reached = false;
+        marked--;
+        if (visits) visits[count].node = node;
+        if (visits) node->origin.refs++;
+        count++;
+        for (int i = 0; i < node->input_count; i++) {
+            shg_node *source = node->sources[i].node;
+            if (!source || source->reached || source->origin.expired) continue;
+            source->reached = true;
+            marked++;
+        }
+    }
+    return count;
+}
+
+static visit *visit_of(const walk *w, const shg_node *node) {
+    for (int low = 0, high = w->count; node && low < high;) {
+        int middle = (low + high) / 2;
+        if (w->visits[middle].node == node) return &w->visits[middle];
+        if (w->visits[middle].node->number > node->number)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
+}
+
+static bool same_source(shg_upstream a, shg_upstream b) {
+    return a.leaf == b.leaf && a.node == b.node && a.output == b.output;
+}
+
+static bool is_target(const shg_pass *pass, shg_upstream source) {
+    if (pass->all_leaves && !source.leaf) return false;
+    for (int t = 0; t < pass->target_count; t++)
+        if (same_source(pass->targets[t].source, source)) return true;
+    return false;
+}
+
+static bool is_needed(const walk *w, shg_upstream source) {
+    const visit *v = visit_of(w, source.node);
+    return (v && v->needed) || is_target(w->pass, source);
+}
+
+static void add_leaf_target(shg_pass *pass, shg_upstream source) {
+    if (!source.leaf || is_target(pass, source)) return;
+    pass->targets[pass->target_count++] = (shg_target){source, SHG_NONE};
+    shg_value_ref(source.leaf);
+}
+
+static bool set_up(walk *w, shg_upstream root) {
+    shg_world *world = &w->ctx->world;
+    shg_pass *pass = w->pass;
+    if (root.node) {
+        w->visits = shg_host_alloc(world, (size_t)reach(root.node, NULL) * sizeof(visit));
+        if (!w->visits) return false;
+        w->count = reach(root.node, w->visits);
+    }
+    if (pass->all_leaves) {
+        size_t most = 1;
+        for (int n = 0; n < w->count; n++) most += (size_t)w->visits[n].node->input_count;
+        pass->targets = shg_host_alloc(world, most * sizeof(shg_target));
+        if (!pass->targets) return false;
+        add_leaf_target(pass, root);
+    }
+    for (int n = w->count - 1; n >= 0; n--) {
+        visit *v = &w->visits[n];
+        for (int i = 0; i < v->node->input_count; i++) {
+            if (pass->all_leaves) add_leaf_target(pass, v->node->sources[i]);
+            v->needed |= is_needed(w, v->node->sources[i]);
+        }
+    }
+    return true;
+}
+
+/* Gives a gradient its tensor's shape, type and split. It may stay partial where the tensor is
+ * replicated. */
+static shg_tensor conform(shg_tensor gradient, shg_dtype dtype, const shg_dist *dist) {
+    gradient = shg_to_dtype(shg_sum_to(gradient, dist), dtype);
+    const shg_value *value = shg_get(gradient, "backward");
+    if (!value) return gradient;
+    shg_dist wanted = *dist;
+    wanted.partial = value->dist.partial & ~(shg_dist_sharded(dist) | dist->partial);
+    return shg_to_dist(gradient, &wanted);
+}
+
+static void accumulate(shg_tensor *total, shg_tensor term) {
+    shg_value *value = shg_get(term, "backward");
+    if (!value) return;
+    shg_tensor sum = shg_is_none(*total) ? shg_share(term.ctx, value) : shg_add(*total, term);
+    shg_release(*total);
+    *total = shg_keep(sum);
+}
+
+static void deliver(walk *w, shg_upstream source, shg_tensor gradient) {
+    visit *v = visit_of(w, source.node);
+    if (v && v->needed) accumulate(&v->pending[source.output], gradient);
+    if (w->pass->all_leaves && !source.leaf) return;
+    for (shg_target *t = w->pass->targets; t < w->pass->targets + w->pass->target_count; t++)
+        if (same_source(t->source, source)) accumulate(&t->gradient, gradient);
+}
+
+static shg_tensor unpack(const walk *w, shg_node *node, int operand) {
+    shg_ctx *ctx = w->ctx;
+    if (!shg_node_saves(node, operand)) return SHG_NONE;
+    const shg_saved *saved = &node->saved[operand];
+    if (!saved->value && node->region) shg_region_replay(ctx, node->region);
+    if (shg_failed(ctx) || !saved->value) return shg_poison(ctx);
+    if (saved->value->version != saved->version)
+        return shg_fail(ctx, SHG_ERR_USAGE,
+                        "%s: a tensor that %s saved, %s, has since been overwritten; write to it "
+                        "after the backward pass",
+                        w->pass->name, node->op->name, shg_dist_text(&saved->value->dist).chars);
+    if (operand < node->input_count || !w->pass->record || !shg_is_float(saved->value->dtype))
+        return shg_share(ctx, saved->value);
+    shg_value *output = shg_value_alias(ctx, saved->value);
+    if (output) {
+        output->origin = &node->origin;
+        output->output = operand - node->input_count;
+        node->origin.refs++;
+    }
+    return shg_adopt(ctx, output);
+}
+
+static void run_rule(walk *w, visit *v) {
+    shg_ctx *ctx = w->ctx;
+    shg_node *node = v->node;
+    shg_back back = {.ctx = ctx,
+                     .op = node->op,
+                     .attrs = node->attrs,
+                     .input_count = node->input_count,
+                     .output_count = node->output_count,
+                     .recording = w->pass->record,
+                     .in = node->specs,
+                     .out = node->specs + node->input_count};
+    for (int i = 0; i < node->input_count; i++) {
+        back.needs[i] = is_needed(w, node->sources[i]);
+        back.x[i] = unpack(w, node, i);
+    }
+    for (int o = 0; o < node->output_count; o++) {
+        back.y[o] = unpack(w, node, node->input_count + o);
+        if (shg_is_live(v->pending[o])) back.gy[o] = shg_share(ctx, shg_peek(v->pending[o]));
+        shg_release(v->pending[o]);
+    }
+    if (shg_failed(ctx)) return;
+    if (!w->pass->keep_tape) shg_node_spend(ctx, node);
+    node->op->backward(&back);
+    for (int i = 0; i < node->input_count; i++)
+        if (back.needs[i] && !shg_is_none(back.gx[i]))
+            deliver(w, node->sources[i], conform(back.gx[i], back.in[i].dtype, &back.in[i].dist));
+}
+
+static void visit_node(walk *w, visit *v) {
+    shg_ctx *ctx = w->ctx;
+    const shg_op *op = v->node->op;
+    bool arrived = false;
+    for (int o = 0; o < v->node->output_count; o++) arrived |= !shg_is_none(v->pending[o]);
+    if (!arrived || shg_failed(ctx)) return;
+    if (v->node->spent) {
+        shg_fail(ctx, SHG_ERR_USAGE,
+                 "%s: a second backward pass through %s, whose tape the first one freed; compute "
+                 "it again, add the losses first, or use shg_grads() with .keep_tape",
+                 w->pass->name, op->name);
+    } else if (!op->backward) {
+        shg_fail(ctx, SHG_ERR_USAGE, "%s: %s cannot be differentiated", w->pass->name, op->name);
+    } else {
+        const char *outer = ctx->tape.backward_of;
+        ctx->tape.backward_of = op->name;
+        shg_span_begin(ctx, op->name, true);
+        shg_scope_begin(ctx);
+        run_rule(w, v);
+        shg_scope_end(ctx, SHG_NONE);
+        shg_span_end(ctx);
+        ctx->tape.backward_of = outer;
+    }
+}
+
+void shg_run_pass(shg_ctx *ctx, shg_pass *pass, shg_value *root, shg_tensor cotangent) {
+    walk w = {ctx, pass, NULL, 0};
+    int no_grad = ctx->tape.no_grad;
+    ctx->tape.no_grad = !pass->record;
+    shg_scope_begin(ctx);
+    shg_upstream start = shg_upstream_of(root);
+    if (set_up(&w, start)) deliver(&w, start, conform(cotangent, root->dtype, &root->dist));
+    for (int n = 0; n < w.count; n++) visit_node(&w, &w.visits[n]);
+    for (int n = 0; n < w.count; n++) {
+        for (int o = 0; o < w.visits[n].node->output_count; o++)
+            shg_release(w.visits[n].pending[o]);
+        shg_origin_unref(ctx, &w.visits[n].node->origin);
+    }
+    free(w.visits);
+    shg_span_begin(ctx, "sum gradients", true);
+    shg_reduce_gradients(ctx, pass);
+    shg_span_end(ctx);
+    shg_scope_end(ctx, SHG_NONE);
+    ctx->tape.no_grad = no_grad;
+}
+
+void shg_end_pass(shg_ctx *ctx, shg_pass *pass) {
+    for (int t = 0; t < pass->target_count; t++) {
+        shg_release(pass->targets[t].gradient);
+        if (pass->all_leaves) shg_value_unref(ctx, pass->targets[t].source.leaf);
+    }
+    free(pass->targets);
+}
