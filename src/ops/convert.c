@@ -1,0 +1,99 @@
+/* Ops that keep the global values: redistribute, cast and the identity. Their backward rule passes
+ * the gradient on, and the engine then converts it to suit the input. */
+#include "backend/basic.h"
+#include "dist/exchange.h"
+#include "ops/broadcast.h"
+
+void shg_pass_gradient(shg_back *back) {
+    for (int i = 0; i < back->input_count; i++) back->gx[i] = back->gy[0];
+}
+
+static bool identity_rule(shg_call *call) {
+    call->in[0].order = SHG_ORDER_ANY;
+    call->out[0] = call->in[0];
+    return true;
+}
+
+static void identity_forward(shg_call *call) {
+    call->blocks[0] = call->blocks[1];
+}
+
+static const shg_op identity_op = {"identity", identity_rule, identity_forward, shg_pass_gradient,
+                                   .view = true};
+
+shg_tensor shg_identity(shg_tensor x) {
+    return shg_apply(&identity_op, &x, 1, NULL, 0);
+}
+
+static bool redistribute_rule(shg_call *call) {
+    const shg_dist *dist = call->attrs;
+    if (!shg_same_shape(dist, &call->in[0].dist))
+        return shg_refuse(call, "the shape must be %s", shg_dist_text(dist).chars);
+    if (dist->partial && call->in[0].dtype == SHG_BOOL)
+        return shg_refuse(call, "bools cannot be a partial sum");
+    identity_rule(call);
+    call->out[0].dist = *dist;
+    return true;
+}
+
+static void redistribute_forward(shg_call *call) {
+    shg_exchange exchange = {.from = &call->in[0].dist, .to = &call->out[0].dist};
+    shg_run_exchange(call->world, &exchange, &call->blocks[0], &call->blocks[1]);
+}
+
+static const shg_op redistribute_op = {.name = "redistribute",
+                                       .rule = redistribute_rule,
+                                       .forward = redistribute_forward,
+                                       .backward = shg_pass_gradient};
+
+shg_tensor shg_to_dist(shg_tensor x, const shg_dist *dist) {
+    const shg_value *value = shg_get(x, redistribute_op.name);
+    if (!value) return shg_poison(x.ctx);
+    if (shg_dist_equal(&value->dist, dist)) return x;
+    shg_dist wanted = *dist;
+    return shg_apply(&redistribute_op, &x, 1, &wanted, 0);
+}
+
+shg_tensor shg_summed(shg_tensor x) {
+    const shg_value *value = shg_get(x, redistribute_op.name);
+    if (!value) return shg_poison(x.ctx);
+    shg_dist dist = value->dist;
+    dist.partial = 0;
+    return shg_to_dist(x, &dist);
+}
+
+shg_tensor shg_redistribute(shg_tensor x, const shg_layout *layout) {
+    const shg_value *value = shg_get(x, redistribute_op.name);
+    shg_dist dist;
+    if (!value || !shg_place(x.ctx, redistribute_op.name, shg_shape(x), layout, &dist))
+        return shg_poison(x.ctx);
+    return shg_dist_equal(&value->dist, &dist) ? shg_identity(x) : shg_to_dist(x, &dist);
+}
+
+static bool cast_rule(shg_call *call) {
+    shg_dtype dtype = *(const shg_dtype *)call->attrs;
+    if ((unsigned)dtype > SHG_BOOL) return shg_refuse(call, "%d is not a type", (int)dtype);
+    /* Rounding each term of a sum is not rounding the sum. */
+    bool narrows = shg_is_double(call->in[0].dtype) && !shg_is_double(dtype);
+    if (!shg_is_float(dtype) || narrows) call->in[0].dist.partial = 0;
+    identity_rule(call);
+    call->out[0].dtype = dtype;
+    return true;
+}
+
+static void cast_forward(shg_call *call) {
+    shg_launch(call, &shg_kernel_copy, NULL);
+}
+
+static const shg_op cast_op = {
+    .name = "cast", .rule = cast_rule, .forward = cast_forward, .backward = shg_pass_gradient};
+
+shg_tensor shg_to_dtype(shg_tensor x, shg_dtype dtype) {
+    const shg_value *value = shg_get(x, cast_op.name);
+    if (!value) return shg_poison(x.ctx);
+    return value->dtype == dtype ? x : shg_apply(&cast_op, &x, 1, &dtype, 0);
+}
+
+shg_tensor shg_cast(shg_tensor x, shg_dtype dtype) {
+    return shg_dtype_of(x) == dtype ? shg_identity(x) : shg_to_dtype(x, dtype);
+}
