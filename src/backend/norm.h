@@ -6,12 +6,7 @@
 #define SHG_BACKEND_NORM_H
 
 #include "backend/device.h"
-
-#ifdef __CUDACC__
-#define SHG_NORM_FN static inline __host__ __device__
-#else
-#define SHG_NORM_FN static inline
-#endif
+#include "backend/shared.h"
 
 SHG_BEGIN_DECLS
 
@@ -35,12 +30,12 @@ extern const shg_kernel shg_kernel_norm_sums;
  * (grad * weight - shift - z * slope) * scale. No parameters. */
 extern const shg_kernel shg_kernel_norm_apply;
 
-SHG_NORM_FN double shg_norm_default(int input) {
+SHG_SHARED double shg_norm_default(int input) {
     return input == SHG_NORM_SCALE || input == SHG_NORM_WEIGHT;
 }
 
-SHG_NORM_FN double shg_norm_input_grad(double z, double scale, double weighted_grad, double shift,
-                                       double slope) {
+SHG_SHARED double shg_norm_input_grad(double z, double scale, double weighted_grad, double shift,
+                                      double slope) {
     return (weighted_grad - shift - z * slope) * scale;
 }
 

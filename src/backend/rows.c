@@ -26,19 +26,14 @@ shg_row_walk shg_walk_rows(const shg_block *table, const shg_block *list, int di
     row[0].shape[dim] = row[1].shape[dim] = 1;
     shg_blocks_simplify(row, 2);
     int last = row->ndim - 1;
-    walk.plane_dims = row->ndim;
-    if (llabs(row[0].strides[last]) <= llabs(walk.table.row)) {
+    for (int d = 0; d < last; d++) shg_loops_add(&walk.planes, row, 2, d);
+    if (llabs(row[0].strides[last]) > llabs(walk.table.row)) {
+        shg_loops_add(&walk.planes, row, 2, last);
+    } else {
         walk.width = row->shape[last];
         walk.table.column = row[0].strides[last];
         walk.list.column = row[1].strides[last];
-        walk.plane_dims--;
     }
-    for (int d = 0; d < walk.plane_dims; d++) {
-        walk.plane_shape[d] = row->shape[d];
-        walk.table.planes[d] = row[0].strides[d];
-        walk.list.planes[d] = row[1].strides[d];
-    }
-    walk.planes = shg_product(walk.plane_shape, walk.plane_dims);
     return walk;
 }
 

@@ -6,6 +6,7 @@
 #ifndef SHG_BACKEND_ROWS_H
 #define SHG_BACKEND_ROWS_H
 
+#include "backend/axes.h"
 #include "backend/device.h"
 
 SHG_BEGIN_DECLS
@@ -29,21 +30,30 @@ typedef struct {
 
 /* For the back ends: both blocks as (planes, rows, width), where the planes may have many axes. */
 typedef struct {
-    int64_t row, column;          /* strides */
-    int64_t planes[SHG_MAX_DIMS]; /* strides */
-} shg_row_strides;
-
-typedef struct {
-    int plane_dims;
-    int64_t plane_shape[SHG_MAX_DIMS];
-    int64_t planes, width;
-    int64_t first_row, table_rows, list_rows;
-    shg_row_strides table, list;
+    shg_loops planes; /* through the table, then the list */
+    int64_t width, first_row, table_rows, list_rows;
+    struct {
+        int64_t row, column;
+    } table, list; /* strides */
 } shg_row_walk;
 
 shg_row_walk shg_walk_rows(const shg_block *table, const shg_block *list, int dim);
 shg_status shg_report_bad_index(shg_device *device, const shg_check_index_params *params,
                                 int64_t position, int64_t value);
+
+/* One pass of a stable merge sort: where key `k` goes when sorted runs of `run` keys, a power of
+ * two, are merged in pairs. */
+SHG_SHARED int64_t shg_merged_place(const uint64_t *keys, int64_t count, int64_t run, int64_t k) {
+    int64_t other = (k & -run) ^ run, low = other, high = other + run < count ? other + run : count;
+    while (low < high) {
+        int64_t middle = low + (high - low) / 2;
+        if (keys[middle] < keys[k] || (keys[middle] == keys[k] && middle < k))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (k & ~run) + low - other;
+}
 
 SHG_END_DECLS
 

@@ -4,12 +4,7 @@
 #define SHG_BACKEND_TAPS_H
 
 #include "backend/device.h"
-
-#ifdef __CUDACC__
-#define SHG_TAPS_FN static inline __host__ __device__
-#else
-#define SHG_TAPS_FN static inline
-#endif
+#include "backend/shared.h"
 
 SHG_BEGIN_DECLS
 
@@ -48,16 +43,16 @@ static inline shg_slab shg_slab_of(const shg_block *block, int dim) {
     return slab;
 }
 
-SHG_TAPS_FN int64_t shg_taps_floor(int64_t a, int64_t b) {
+SHG_SHARED int64_t shg_taps_floor(int64_t a, int64_t b) {
     return b == 1 ? a : a / b - (a % b < 0);
 }
 
-SHG_TAPS_FN int64_t shg_first_tap(const shg_taps *taps, int64_t output) {
+SHG_SHARED int64_t shg_first_tap(const shg_taps *taps, int64_t output) {
     return shg_taps_floor(output * taps->step + taps->shift, taps->divisor);
 }
 
 /* The first output whose first tap is `input` or later. */
-SHG_TAPS_FN int64_t shg_first_reader(const shg_taps *taps, int64_t input) {
+SHG_SHARED int64_t shg_first_reader(const shg_taps *taps, int64_t input) {
     int64_t ahead = taps->shift - input * taps->divisor;
     if (taps->step == 0) return ahead >= 0 ? 0 : INT64_MAX / 2;
     return -shg_taps_floor(ahead, taps->step);
@@ -67,7 +62,7 @@ typedef struct {
     int64_t begin, end;
 } shg_tap_range;
 
-SHG_TAPS_FN shg_tap_range shg_rows_within(const shg_slab *slab, int64_t begin, int64_t end) {
+SHG_SHARED shg_tap_range shg_rows_within(const shg_slab *slab, int64_t begin, int64_t end) {
     shg_tap_range range = {begin - slab->first, end - slab->first};
     if (range.begin < 0) range.begin = 0;
     if (range.end > slab->rows) range.end = slab->rows;
@@ -76,19 +71,18 @@ SHG_TAPS_FN shg_tap_range shg_rows_within(const shg_slab *slab, int64_t begin, i
 }
 
 /* The local rows of `inputs` that a global output reads, and the reverse. */
-SHG_TAPS_FN shg_tap_range shg_taps_of(const shg_taps *taps, const shg_slab *inputs,
-                                      int64_t output) {
+SHG_SHARED shg_tap_range shg_taps_of(const shg_taps *taps, const shg_slab *inputs, int64_t output) {
     int64_t first = shg_first_tap(taps, output);
     return shg_rows_within(inputs, first, first + taps->count);
 }
 
-SHG_TAPS_FN shg_tap_range shg_readers_of(const shg_taps *taps, const shg_slab *outputs,
-                                         int64_t input) {
+SHG_SHARED shg_tap_range shg_readers_of(const shg_taps *taps, const shg_slab *outputs,
+                                        int64_t input) {
     return shg_rows_within(outputs, shg_first_reader(taps, input - taps->count + 1),
                            shg_first_reader(taps, input + 1));
 }
 
-SHG_TAPS_FN double shg_tap_weight(const shg_taps *taps, int64_t output, int64_t input) {
+SHG_SHARED double shg_tap_weight(const shg_taps *taps, int64_t output, int64_t input) {
     if (taps->kind == SHG_TAPS_FLAT) return taps->scale;
     if (taps->kind == SHG_TAPS_LINEAR) {
         int64_t at = output * taps->step + taps->shift, last = (taps->inputs - 1) * taps->divisor;
@@ -102,8 +96,8 @@ SHG_TAPS_FN double shg_tap_weight(const shg_taps *taps, int64_t output, int64_t 
 }
 
 /* Whether `key` displaces the best so far. */
-SHG_TAPS_FN bool shg_key_wins(double key, double best) {
-    return !(key <= best) & !__builtin_isnan(best);
+SHG_SHARED bool shg_key_wins(double key, double best) {
+    return !(key <= best) & !isnan(best);
 }
 
 SHG_END_DECLS

@@ -115,7 +115,8 @@ static bool add_rule(shg_call *call) {
 static void add_forward(shg_call *call) {
     int dim = ((const index_attrs *)call->attrs)->dim;
     const shg_dist *table = &call->out[0].dist;
-    check_index(call, table);
+    /* With no table, this is the backward pass of an index_select that has checked the index. */
+    if (call->in[TABLE].present) check_index(call, table);
     if (call->in[TABLE].present && shg_mesh_is_first(&call->world->mesh, table->partial))
         shg_world_launch(call->world, &shg_kernel_copy, call->blocks, 2, NULL);
     else

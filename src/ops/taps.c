@@ -5,26 +5,43 @@ enum { VALUES, KEYS };
 typedef struct {
     shg_taps taps;
     shg_dist windows, result;
-    int64_t first; /* the global index of the start of this rank's window */
+    shg_order order; /* dense, or channels last if the input is */
+    int64_t first;   /* the global index of the start of this rank's window */
 } tap_attrs;
 
 static bool taps_rule(shg_call *call) {
     const tap_attrs *attrs = call->attrs;
     call->in[VALUES].dist = attrs->taps.adjoint ? attrs->result : attrs->windows;
     call->out[0].dist = attrs->taps.adjoint ? attrs->windows : attrs->result;
+    call->in[VALUES].order = call->in[KEYS].order = call->out[0].order = attrs->order;
     call->out[0].dtype = call->in[VALUES].dtype;
     return true;
 }
 
+/* Moves axis 1 to the end, which makes a channels-last block dense. */
+static void rotate_channels(shg_block *block) {
+    shg_block old = *block;
+    for (int d = 1; d < old.ndim; d++) {
+        int from = d + 1 < old.ndim ? d + 1 : 1;
+        block->shape[d] = old.shape[from];
+        block->strides[d] = old.strides[from];
+        block->offset[d] = old.offset[from];
+    }
+}
+
 static void taps_forward(shg_call *call) {
     const tap_attrs *attrs = call->attrs;
-    int dim = attrs->taps.dim;
+    shg_taps taps = attrs->taps;
     shg_block blocks[3] = {call->blocks[0], call->blocks[1 + VALUES]};
     bool picks = call->input_count > KEYS;
     if (picks) blocks[2] = call->blocks[1 + KEYS];
-    blocks[attrs->taps.adjoint ? 0 : 1].offset[dim] = blocks[2].offset[dim] = attrs->first;
+    blocks[taps.adjoint ? 0 : 1].offset[taps.dim] = blocks[2].offset[taps.dim] = attrs->first;
+    if (attrs->order == SHG_ORDER_CHANNELS_LAST) {
+        for (int i = 0; i < SHG_LENGTH(blocks); i++) rotate_channels(&blocks[i]);
+        taps.dim--;
+    }
     shg_world_launch(call->world, picks ? &shg_kernel_pick_tap : &shg_kernel_weigh_taps, blocks,
-                     1 + call->input_count, &attrs->taps);
+                     1 + call->input_count, &taps);
 }
 
 /* The op is linear in the values, and constant in the keys. */
@@ -60,6 +77,7 @@ shg_tensor shg_apply_taps(shg_tensor x, const shg_tap_plan *plan) {
     windows.edges[dim] = plan->edge;
 
     tap_attrs attrs = {.taps = plan->taps, .result = source};
+    if (dim > 1 && value->strides[1] == 1) attrs.order = SHG_ORDER_CHANNELS_LAST;
     attrs.result.shape[dim] = plan->outputs;
     attrs.result.cuts[dim] = plan->cut;
     attrs.windows = shg_windows_dist(&ctx->world, &windows, &source, &attrs.result);
@@ -68,7 +86,7 @@ shg_tensor shg_apply_taps(shg_tensor x, const shg_tap_plan *plan) {
     attrs.first = shg_window_of(&windows, dim, outputs, plan->outputs, source.shape[dim]).first;
 
     shg_scope_begin(ctx);
-    shg_tensor fetched = shg_fetch_windows(x, &windows, &source, &attrs.result, SHG_ORDER_DENSE);
+    shg_tensor fetched = shg_fetch_windows(x, &windows, &source, &attrs.result, attrs.order);
     shg_tensor inputs[] = {fetched, fetched};
     shg_tensor y = plan->greatest ? shg_apply(&pick_op, inputs, 2, &attrs, sizeof attrs)
                                   : shg_apply(&weigh_op, inputs, 1, &attrs, sizeof attrs);

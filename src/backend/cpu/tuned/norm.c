@@ -6,11 +6,11 @@
 
 enum { RUN = 256, SUM_LANES = 16, PARALLEL_ELEMENTS = 1 << 15 };
 
-/* A run of elements on the last axis. */
+/* A run of elements on the last axis, or several whole rows of it if they are short. */
 typedef struct {
     _Alignas(64) double values[SHG_NORM_INPUTS][RUN];
     int64_t loaded_at[SHG_NORM_INPUTS], loaded[SHG_NORM_INPUTS];
-    int64_t count, out_at;
+    int64_t rows, length, out_at;
 } run;
 
 typedef void run_fn(const shg_norm_operands *o, const run *r);
@@ -33,6 +33,25 @@ SHG_INLINE void load(double *restrict to, const shg_block *from, int64_t at, int
     }
 }
 
+SHG_INLINE int64_t row_stride(const shg_block *block) {
+    return block->ndim > 1 ? block->strides[block->ndim - 2] : 0;
+}
+
+/* Whether the run's rows follow each other in `block` as one longer row would. */
+SHG_INLINE bool rows_join(const run *r, const shg_block *block) {
+    return row_stride(block) == r->length * block->strides[block->ndim - 1];
+}
+
+SHG_INLINE void load_run(run *r, int input, const shg_block *from, int64_t at) {
+    int64_t count = r->rows * r->length;
+    if (at == r->loaded_at[input] && count <= r->loaded[input]) return;
+    int64_t length = rows_join(r, from) ? count : r->length;
+    r->loaded_at[input] = at;
+    r->loaded[input] = count;
+    for (int64_t done = 0; done < count; done += length, at += row_stride(from))
+        load(r->values[input] + done, from, at, length);
+}
+
 SHG_INLINE int64_t offset_of(const shg_block *block, const int64_t *index) {
     int64_t at = 0;
     for (int d = 0; d < block->ndim; d++) at += index[d] * block->strides[d];
@@ -48,20 +67,16 @@ SHG_INLINE void for_each_run(const shg_norm_operands *o, run_fn *visit) {
         for (int j = 0; !o->in[i].data && j < RUN; j++) r.values[i][j] = shg_norm_default(i);
     }
     int last = x->ndim - 1;
-    int64_t index[SHG_MAX_DIMS] = {0};
+    int64_t index[SHG_MAX_DIMS] = {0}, most_rows = last > 0 ? RUN / x->shape[last] : 1;
     while (index[0] < x->shape[0]) {
-        r.count = shg_min_i64(RUN, x->shape[last] - index[last]);
+        r.length = shg_min_i64(RUN, x->shape[last] - index[last]);
+        r.rows = most_rows > 1 ? shg_min_i64(most_rows, x->shape[last - 1] - index[last - 1]) : 1;
         r.out_at = offset_of(o->out, index);
-        for (int i = 0; i < SHG_NORM_INPUTS; i++) {
-            if (!o->in[i].data) continue;
-            int64_t at = offset_of(&o->in[i], index);
-            if (at == r.loaded_at[i] && r.count <= r.loaded[i]) continue;
-            load(r.values[i], &o->in[i], at, r.count);
-            r.loaded_at[i] = at;
-            r.loaded[i] = r.count;
-        }
+        for (int i = 0; i < SHG_NORM_INPUTS; i++)
+            if (o->in[i].data) load_run(&r, i, &o->in[i], offset_of(&o->in[i], index));
         visit(o, &r);
-        index[last] += r.count;
+        index[last] += r.length;
+        if (r.rows > 1) index[last - 1] += r.rows - 1;
         for (int d = last; d > 0 && index[d] == x->shape[d]; index[--d]++) index[d] = 0;
     }
 }
@@ -74,20 +89,21 @@ SHG_INLINE double u_at(const run *r, int64_t j, bool grad) {
     return grad ? r->values[SHG_NORM_GRAD][j] * r->values[SHG_NORM_WEIGHT][j] : z_at(r, j);
 }
 
-SHG_INLINE void add_terms(const shg_norm_operands *o, const run *r, bool grad) {
-    double *restrict first = (double *)o->out[0].data + r->out_at;
-    double *restrict second = (double *)o->out[1].data + r->out_at;
-    int64_t step = o->out->strides[o->out->ndim - 1], count = r->count;
+SHG_INLINE void add_row(const shg_norm_operands *o, const run *r, int64_t row, bool grad) {
+    double *restrict first = (double *)o->out[0].data + r->out_at + row * row_stride(o->out);
+    double *restrict second = (double *)o->out[1].data + r->out_at + row * row_stride(o->out);
+    int64_t step = o->out->strides[o->out->ndim - 1], length = r->length, at = row * length;
     if (step != 0) {
-        for (int64_t j = 0; j < count; j++) {
-            first[j * step] += u_at(r, j, grad);
-            second[j * step] += u_at(r, j, grad) * z_at(r, j);
+        for (int64_t j = 0; j < length; j++) {
+            double u = u_at(r, at + j, grad), z = z_at(r, at + j);
+            first[j * step] += u;
+            second[j * step] += u * z;
         }
         return;
     }
     double sum = 0, moment = 0;
 #pragma omp simd reduction(+ : sum, moment) simdlen(SUM_LANES)
-    for (int64_t j = 0; j < count; j++) {
+    for (int64_t j = at; j < at + length; j++) {
         sum += u_at(r, j, grad);
         moment += u_at(r, j, grad) * z_at(r, j);
     }
@@ -96,15 +112,24 @@ SHG_INLINE void add_terms(const shg_norm_operands *o, const run *r, bool grad) {
 }
 
 SHG_INLINE void sum_run(const shg_norm_operands *o, const run *r) {
-    if (o->in[SHG_NORM_GRAD].data)
-        add_terms(o, r, true);
+    for (int64_t row = 0; row < r->rows; row++)
+        if (o->in[SHG_NORM_GRAD].data)
+            add_row(o, r, row, true);
+        else
+            add_row(o, r, row, false);
+}
+
+SHG_INLINE void store(const shg_block *out, int64_t at, const double *from, int64_t count) {
+    int64_t step = out->strides[out->ndim - 1];
+    if (out->dtype == SHG_F64)
+        for (int64_t j = 0; j < count; j++) ((double *)out->data)[at + j * step] = from[j];
     else
-        add_terms(o, r, false);
+        for (int64_t j = 0; j < count; j++) ((float *)out->data)[at + j * step] = (float)from[j];
 }
 
 SHG_INLINE void apply_run(const shg_norm_operands *o, const run *r) {
     const double(*v)[RUN] = r->values;
-    int64_t step = o->out->strides[o->out->ndim - 1], count = r->count;
+    int64_t count = r->rows * r->length, length = rows_join(r, o->out) ? count : r->length;
     double results[RUN];
     if (o->in[SHG_NORM_GRAD].data)
         for (int64_t j = 0; j < count; j++)
@@ -113,13 +138,8 @@ SHG_INLINE void apply_run(const shg_norm_operands *o, const run *r) {
     else
         for (int64_t j = 0; j < count; j++)
             results[j] = z_at(r, j) * v[SHG_NORM_WEIGHT][j] + v[SHG_NORM_SHIFT][j];
-    if (o->out->dtype == SHG_F64) {
-        double *to = (double *)o->out->data + r->out_at;
-        for (int64_t j = 0; j < count; j++) to[j * step] = results[j];
-    } else {
-        float *to = (float *)o->out->data + r->out_at;
-        for (int64_t j = 0; j < count; j++) to[j * step] = (float)results[j];
-    }
+    for (int64_t done = 0, at = r->out_at; done < count; done += length, at += row_stride(o->out))
+        store(o->out, at, results + done, length);
 }
 
 /* The axis to deal among threads: the outermost that is long enough and not summed, or else the

@@ -16,14 +16,10 @@ typedef struct {
 
 static share plane_of(const shg_row_walk *walk, const shg_block *table, const shg_block *list,
                       const shg_block *index, int64_t plane) {
-    int64_t in_table = 0, in_list = 0, size = shg_dtype_size(table->dtype);
-    for (int d = walk->plane_dims - 1; d >= 0; d--) {
-        in_table += plane % walk->plane_shape[d] * walk->table.planes[d];
-        in_list += plane % walk->plane_shape[d] * walk->list.planes[d];
-        plane /= walk->plane_shape[d];
-    }
-    return (share){.table = (char *)table->data + in_table * size,
-                   .list = (char *)list->data + in_list * size,
+    int64_t at[2] = {0, 0}, size = shg_dtype_size(table->dtype);
+    shg_loops_locate(&walk->planes, plane, 2, at);
+    return (share){.table = (char *)table->data + at[0] * size,
+                   .list = (char *)list->data + at[1] * size,
                    .index = index->data,
                    .index_step = index->strides[0],
                    .end = walk->list_rows,
@@ -69,9 +65,10 @@ shg_status SHG_THIS_ISA(shg_cpu_take_rows)(shg_device *device, const shg_block *
     shg_row_walk walk = shg_walk_rows(table, list, ((const shg_rows_params *)params)->dim);
     int64_t chunk = shg_ceil_div((int64_t)CHUNK * LINE, shg_max_i64(walk.width, LINE));
     int64_t chunks = shg_ceil_div(walk.list_rows, chunk);
+    int64_t planes = shg_loops_count(&walk.planes);
     bool parallel = shg_block_count(list) > PARALLEL_ELEMENTS;
 #pragma omp parallel for num_threads(device->threads) if (parallel)
-    for (int64_t task = 0; task < walk.planes * chunks; task++) {
+    for (int64_t task = 0; task < planes * chunks; task++) {
         share s = plane_of(&walk, table, list, &blocks[2], task / chunks);
         s.begin = task % chunks * chunk;
         s.end = shg_min_i64(s.end, s.begin + chunk);
@@ -130,10 +127,11 @@ shg_status SHG_THIS_ISA(shg_cpu_add_rows)(shg_device *device, const shg_block *b
     const shg_block *table = &blocks[0], *list = &blocks[1];
     if (shg_block_count(list) == 0 || shg_block_count(table) == 0) return SHG_OK;
     shg_row_walk walk = shg_walk_rows(table, list, ((const shg_rows_params *)params)->dim);
+    int64_t planes = shg_loops_count(&walk.planes);
     bool parallel = shg_block_count(list) > PARALLEL_ELEMENTS;
-    int64_t bands = parallel ? shg_ceil_div(device->threads, walk.planes) : 1;
+    int64_t bands = parallel ? shg_ceil_div(device->threads, planes) : 1;
 #pragma omp parallel for num_threads(device->threads) if (parallel)
-    for (int64_t task = 0; task < walk.planes * bands; task++) {
+    for (int64_t task = 0; task < planes * bands; task++) {
         share s = plane_of(&walk, table, list, &blocks[2], task / bands);
         int64_t start = shg_even_offset(walk.table_rows, bands, task % bands);
         s.covered = shg_even_offset(walk.table_rows, bands, task % bands + 1) - start;
