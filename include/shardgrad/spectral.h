@@ -44,10 +44,11 @@ SHG_API shg_tensor shg_fno_head(shg_tensor x, shg_tensor hidden_weight, shg_tens
                                 shg_tensor out_weight, shg_tensor out_bias,
                                 const shg_fno_head_opts *opts);
 
-/* Local. `layout` with the shard sizes, for a field of `shape`, that become even when a block adds
- * `padding`. With other sizes no point moves either, but the last shards take all of the zeros. */
-SHG_API const shg_layout *shg_split_for_padding(const shg_layout *layout, shg_dims shape,
-                                                shg_dims padding);
+/* Local. The placements of `layout`, with shard sizes for the grid of `shape` that become even when
+ * a block adds `padding`. With other sizes no point moves either, but the last shards take all of
+ * the zeros. */
+SHG_API const shg_layout *shg_split_for_padding(shg_ctx *ctx, const shg_layout *layout,
+                                                shg_dims shape, shg_dims padding);
 
 SHG_END_DECLS
 
