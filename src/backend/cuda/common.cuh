@@ -22,6 +22,9 @@ SHG_BEGIN_DECLS
 shg_kernel_fn shg_cuda_copy, shg_cuda_fill, shg_cuda_random, shg_cuda_map, shg_cuda_reduce,
     shg_cuda_matmul;
 
+/* shg_cuda_matmul(), or with `add` the same added into a dense `out`. */
+shg_status shg_cuda_product(shg_device *device, shg_block out, shg_block a, shg_block b, bool add);
+
 /* SHG_OK, or a failure that names `what`. */
 shg_status shg_cuda_check(shg_device *device, cudaError_t error, const char *what);
 /* The number of multiprocessors, and the most shared memory that a block may ask for. */
@@ -49,6 +52,16 @@ SHG_END_DECLS
 
 static inline cudaStream_t shg_cuda_stream(const shg_device *device) {
     return (cudaStream_t)device->stream;
+}
+
+/* With its last two axes swapped. */
+static inline shg_block shg_transposed(const shg_block &block) {
+    shg_block turned = block;
+    for (int d = block.ndim - 2, other = d + 1; d < block.ndim; d++, other--) {
+        turned.shape[d] = block.shape[other];
+        turned.strides[d] = block.strides[other];
+    }
+    return turned;
 }
 
 /* Pooled memory for the launches in one scope. take() gives null if it ran out, cause noted. */

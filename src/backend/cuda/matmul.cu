@@ -59,15 +59,6 @@ static bool suits_blas(const shg_block &block) {
     return aligned && (leading(block, false) || leading(block, true));
 }
 
-static shg_block transposed(const shg_block &block) {
-    shg_block turned = block;
-    for (int d = block.ndim - 2, other = d + 1; d < block.ndim; d++, other--) {
-        turned.shape[d] = block.shape[other];
-        turned.strides[d] = block.strides[other];
-    }
-    return turned;
-}
-
 /* One call of cuBLAS covers `inner`, and the host loops over the others. All go through a, b, out.
  */
 struct batches {
@@ -93,7 +84,7 @@ static batches split_batches(const shg_block *operands) {
 
 /* The operands suit cuBLAS, and `out` has dense rows. */
 static shg_status multiply(shg_device *device, cublasHandle_t handle, const shg_block &out,
-                           const shg_block &a, const shg_block &b) {
+                           const shg_block &a, const shg_block &b, bool add) {
     static const cudaDataType types[] = {CUDA_R_32F, CUDA_R_64F, CUDA_C_32F, CUDA_C_64F};
     static const float2 singles[] = {{0, 0}, {1, 0}};
     static const double2 doubles[] = {{0, 0}, {1, 0}};
@@ -118,7 +109,7 @@ static shg_status multiply(shg_device *device, cublasHandle_t handle, const shg_
             handle, turn_b ? CUBLAS_OP_T : CUBLAS_OP_N, turn_a ? CUBLAS_OP_T : CUBLAS_OP_N,
             out.shape[last], out.shape[last - 1], a.shape[last], one, (char *)b.data + at[1] * size,
             type, leading(b, turn_b), loops.inner.strides[1][0], (char *)a.data + at[0] * size,
-            type, leading(a, turn_a), loops.inner.strides[0][0], i % terms ? one : zero,
+            type, leading(a, turn_a), loops.inner.strides[0][0], add || i % terms ? one : zero,
             (char *)out.data + at[2] * size, type, leading(out, false), loops.inner.strides[2][0],
             shg_loops_count(&loops.inner), compute, CUBLAS_GEMM_DEFAULT);
     }
@@ -135,11 +126,10 @@ static bool make_suitable(shg_device *device, shg_block *block, shg_cuda_scratch
     return true;
 }
 
-shg_status shg_cuda_matmul(shg_device *device, const shg_block *blocks, const void *) {
-    shg_block out = blocks[0], a = blocks[1], b = blocks[2];
+shg_status shg_cuda_product(shg_device *device, shg_block out, shg_block a, shg_block b, bool add) {
     const shg_fill_params zeros = {0, 0};
     if (shg_block_count(&out) == 0) return SHG_OK;
-    if (shg_block_count(&a) == 0) return shg_cuda_fill(device, &out, &zeros);
+    if (shg_block_count(&a) == 0) return add ? SHG_OK : shg_cuda_fill(device, &out, &zeros);
     shg_cuda_handle *kept = shg_cuda_handle_of(device, SHG_CUBLAS);
     shg_status status = kept->handle ? SHG_OK : open_blas(device, kept);
     if (status != SHG_OK) return status;
@@ -151,13 +141,18 @@ shg_status shg_cuda_matmul(shg_device *device, const shg_block *blocks, const vo
     /* Products that are to be summed run side by side, if there is room for them all. */
     shg_block pair[2] = {out, out};
     memcpy(pair[1].shape, a.shape, (size_t)(a.ndim - 2) * sizeof *a.shape);
-    if (shg_block_count(&pair[1]) * shg_dtype_size(out.dtype) > MOST_UNSUMMED_BYTES) pair[1] = out;
+    if (add || shg_block_count(&pair[1]) * shg_dtype_size(out.dtype) > MOST_UNSUMMED_BYTES)
+        pair[1] = out;
     if (shg_block_count(&pair[1]) == shg_block_count(&out) && suits_blas(out))
-        return leading(out, false)
-                   ? multiply(device, handle, out, a, b)
-                   : multiply(device, handle, transposed(out), transposed(b), transposed(a));
+        return leading(out, false) ? multiply(device, handle, out, a, b, add)
+                                   : multiply(device, handle, shg_transposed(out),
+                                              shg_transposed(b), shg_transposed(a), add);
     if (!for_out.hold(&pair[1])) return SHG_ERR_MEMORY;
-    status = multiply(device, handle, pair[1], a, b);
+    status = multiply(device, handle, pair[1], a, b, false);
     const shg_reduce_params sum = {false, 1};
     return status != SHG_OK ? status : shg_cuda_reduce(device, pair, &sum);
+}
+
+shg_status shg_cuda_matmul(shg_device *device, const shg_block *blocks, const void *) {
+    return shg_cuda_product(device, blocks[0], blocks[1], blocks[2], false);
 }
