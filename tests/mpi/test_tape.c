@@ -1,0 +1,165 @@
+/* Recording, backward passes and recomputation. */
+#include "support/harness.h"
+
+static shg_tensor one_to_four(shg_ctx *ctx) {
+    return tensor_of(ctx, SHG_DIMS(4), shg_split(ctx, SHG_DIMS(0)), VALUES(1, 2, 3, 4));
+}
+
+static shg_tensor parameter(shg_ctx *ctx, double value) {
+    return shg_require_grad(shg_full(ctx, SHG_F64, SHG_NO_DIMS, NULL, value));
+}
+
+static void replicas_do_not_add_up(void **state) {
+    shg_tensor w = parameter(*state, 1);
+    shg_backward(shg_sum(shg_mul(w, one_to_four(*state))));
+    assert_values(shg_grad_of(w), 10);
+}
+
+static void a_replicated_term_counts_once_and_steps_accumulate(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor w = parameter(ctx, 3), x = one_to_four(ctx);
+    for (int step = 1; step <= 2; step++) {
+        shg_step_begin(ctx);
+        shg_backward(shg_add(shg_sum(shg_mul(w, x)), shg_square(w)));
+        assert_int_equal(shg_step_end(ctx), SHG_OK);
+        assert_values(shg_grad_of(w), 16.0 * step);
+    }
+    shg_zero_grad(w);
+    assert_values(shg_grad_of(w), 0);
+}
+
+static void small_gradients_share_one_reduction(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor y = one_to_four(ctx), ws[10];
+    for (int i = 0; i < 10; i++) y = shg_mul(y, ws[i] = parameter(ctx, i == 4 ? 2 : 1));
+    shg_backward(shg_sum(y));
+    assert_int_equal(shg_count(ctx, SHG_MESSAGES_SENT), shg_ranks(ctx) > 1);
+    for (int i = 0; i < 10; i++) assert_values(shg_grad_of(ws[i]), i == 4 ? 10 : 20);
+}
+
+static void chosen_gradients_accumulate_nothing(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor w = parameter(ctx, 2), unused = parameter(ctx, 1), x = one_to_four(ctx);
+    shg_tensor h = shg_mul(w, x), y = shg_square(h), grads[3];
+    shg_grads(y, (shg_tensor[]){h, w, unused}, 3, grads,
+              SHG_OPTS(shg_grads_opts, .cotangent = x, .keep_tape = true));
+    assert_values(grads[0], 4, 16, 36, 64);
+    assert_values(grads[1], 400);
+    assert_values(grads[2], 0);
+    assert_values(shg_grad_of(w), 0);
+    assert_int_equal(shg_backward(shg_sum(y)), SHG_OK);
+    shg_grad(shg_mul(w, x), x);
+    assert_fails(ctx, "call shg_require_grad()");
+}
+
+static void gradients_can_be_differentiated_again_and_again(void **state) {
+    shg_tensor w = parameter(*state, 2), y = shg_sum(shg_pow(shg_mul(w, one_to_four(*state)), 3));
+    assert_values(y = shg_grad(y, w), 1200);
+    assert_values(y = shg_grad(y, w), 1200);
+    assert_values(shg_grad(y, w), 600);
+}
+
+static void detach_no_grad_and_step_ends_cut_the_tape(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor w = parameter(ctx, 3);
+    shg_step_begin(ctx);
+    shg_tensor old = shg_keep(shg_exp(shg_log(w)));
+    shg_step_end(ctx);
+    shg_no_grad_begin(ctx);
+    shg_tensor plain = shg_square(w);
+    shg_no_grad_end(ctx);
+    shg_backward(shg_mul(shg_add(shg_add(old, plain), shg_detach(w)), w));
+    assert_values(shg_grad_of(w), 15);
+    shg_backward(plain);
+    assert_fails(ctx, "depends on nothing that requires a gradient");
+}
+
+static void a_long_chain_needs_no_deep_stack(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor w = parameter(ctx, 0), y = shg_neg(w);
+    for (int i = 1; i < 100000; i++) {
+        shg_tensor next = shg_neg(y);
+        shg_release(y);
+        y = next;
+    }
+    shg_backward(y);
+    shg_release(y);
+    assert_values(shg_grad_of(w), 1);
+}
+
+typedef struct {
+    shg_tensor w;
+    int *runs;
+} layer;
+
+static void noisy_layer(const shg_tensor *in, shg_tensor *out, void *user) {
+    const layer *own = user;
+    shg_ctx *ctx = shg_ctx_of(in[0]);
+    shg_tensor noise =
+        shg_normal(ctx, SHG_F64, shg_shape(in[0]), shg_layout_of(in[0]), shg_next_key(ctx));
+    shg_exp(in[0]); /* a result that nothing uses */
+    shg_tensor h = shg_tanh(shg_mul(shg_sin(shg_mul(in[0], own->w)), noise));
+    out[0] = shg_add(shg_roll(shg_square(h), SHG_DIMS(1), SHG_DIMS(0)), shg_grad(shg_cos(h), h));
+    ++*own->runs;
+}
+
+/* Returns the loss's first and second derivatives by w, and the memory that the tape held. */
+static shg_tensor run_layers(shg_ctx *ctx, int layers, bool recompute, int64_t *held, int *runs) {
+    shg_tensor w = parameter(ctx, 0.7);
+    shg_tensor x = shg_normal(ctx, SHG_F64, SHG_DIMS(12 * 1024), shg_split(ctx, SHG_DIMS(0)), 1);
+    for (int i = 0; i < layers; i++) {
+        shg_scope_begin(ctx);
+        layer own = {w, runs};
+        shg_tensor y;
+        if (recompute)
+            shg_recompute(noisy_layer, &x, 1, &y, 1, &own, sizeof own);
+        else
+            noisy_layer(&x, &y, &own);
+        x = shg_scope_end(ctx, y);
+    }
+    *held = shg_count(ctx, SHG_BYTES_LIVE);
+    shg_tensor slope = shg_grad(shg_sum(x), w);
+    shg_backward(slope);
+    return shg_stack((shg_tensor[]){slope, shg_grad_of(w)}, 2, 0);
+}
+
+static void recomputing_keeps_only_inputs_and_changes_nothing(void **state) {
+    enum { LAYERS = 4 };
+    shg_ctx *plain = *state, *thrifty = open_test_context(MPI_COMM_WORLD, NULL);
+    int64_t held[2], field = 12 * 1024 * 8 / shg_ranks(plain);
+    int runs[2] = {0, 0};
+    assert_close(run_layers(thrifty, LAYERS, true, &held[1], &runs[1]),
+                 run_layers(plain, LAYERS, false, &held[0], &runs[0]), 0);
+    assert_int_equal(runs[1], 2 * runs[0]);
+    assert_in_range(held[1], (LAYERS + 1) * field, (LAYERS + 1.1) * field);
+    assert_true(held[0] > 4 * held[1]);
+    assert_int_equal(shg_next_key(plain), shg_next_key(thrifty));
+    shg_close(thrifty);
+}
+
+static void fickle(const shg_tensor *in, shg_tensor *out, void *user) {
+    out[0] = (*(int *)user)++ ? shg_exp(in[0]) : shg_tanh(in[0]);
+}
+
+static void a_stretch_must_repeat_itself(void **state) {
+    shg_tensor w = parameter(*state, 1), y;
+    int runs = 0;
+    shg_recompute(fickle, &w, 1, &y, 1, &runs, 0);
+    shg_backward(y);
+    assert_fails(*state, "different calls the second time");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        MESH_TEST(replicas_do_not_add_up),
+        CTX_TEST(a_replicated_term_counts_once_and_steps_accumulate),
+        CTX_TEST(small_gradients_share_one_reduction),
+        CTX_TEST(chosen_gradients_accumulate_nothing),
+        CTX_TEST(gradients_can_be_differentiated_again_and_again),
+        CTX_TEST(detach_no_grad_and_step_ends_cut_the_tape),
+        CTX_TEST(a_long_chain_needs_no_deep_stack),
+        CTX_TEST(recomputing_keeps_only_inputs_and_changes_nothing),
+        CTX_TEST(a_stretch_must_repeat_itself),
+    };
+    return RUN_MPI_TESTS(tests);
+}
