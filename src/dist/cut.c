@@ -3,22 +3,14 @@
 
 #include "dist/dist.h"
 
-const shg_cut *shg_cut_by(shg_world *world, shg_axes axes, shg_part_size *size_of,
-                          const void *arg) {
-    axes &= shg_mesh_axes(&world->mesh);
-    if (!axes) return NULL;
-    int parts = shg_mesh_count(&world->mesh, axes);
-    size_t table_size = (size_t)(parts + 1) * sizeof(int64_t);
-    shg_cut *cut = shg_host_alloc(world, sizeof *cut + table_size);
-    if (!cut) return NULL;
-    cut->axes = axes;
-    cut->parts = parts;
-    for (int p = 0; p < parts; p++) cut->offsets[p + 1] = cut->offsets[p] + size_of(p, arg);
-    cut->hash = shg_hash_bytes(axes, cut->offsets, table_size);
-
+/* Takes over a new cut, and returns the one that is kept. */
+static const shg_cut *intern(shg_world *world, shg_cut *cut) {
+    size_t table_size = (size_t)(cut->parts + 1) * (cut->has_home ? 2 : 1) * sizeof(int64_t);
+    cut->hash = shg_hash_bytes(cut->axes, cut->offsets, table_size);
     shg_cut **bucket = &world->cuts[cut->hash % SHG_CUT_BUCKETS];
     for (const shg_cut *known = *bucket; known; known = known->next) {
-        if (known->axes == axes && memcmp(known->offsets, cut->offsets, table_size) == 0) {
+        if (known->axes == cut->axes && known->has_home == cut->has_home &&
+            memcmp(known->offsets, cut->offsets, table_size) == 0) {
             free(cut);
             return known;
         }
@@ -27,6 +19,19 @@ const shg_cut *shg_cut_by(shg_world *world, shg_axes axes, shg_part_size *size_o
     *bucket = cut;
     world->cut_count++;
     return cut;
+}
+
+const shg_cut *shg_cut_by(shg_world *world, shg_axes axes, shg_part_size *size_of,
+                          const void *arg) {
+    axes &= shg_mesh_axes(&world->mesh);
+    if (!axes) return NULL;
+    int parts = shg_mesh_count(&world->mesh, axes);
+    shg_cut *cut = shg_host_alloc(world, sizeof *cut + (size_t)(parts + 1) * sizeof(int64_t));
+    if (!cut) return NULL;
+    cut->axes = axes;
+    cut->parts = parts;
+    for (int p = 0; p < parts; p++) cut->offsets[p + 1] = cut->offsets[p] + size_of(p, arg);
+    return intern(world, cut);
 }
 
 static int64_t listed_size(int part, const void *sizes) {
@@ -71,6 +76,29 @@ const shg_cut *shg_cut_following(shg_world *world, const shg_cut *cut, int64_t f
                                  int64_t size) {
     following f = {cut, first, step, size};
     return cut ? shg_cut_by(world, cut->axes, following_size, &f) : NULL;
+}
+
+static int64_t size_between(int part, const void *offsets) {
+    return ((const int64_t *)offsets)[part + 1] - ((const int64_t *)offsets)[part];
+}
+
+const shg_cut *shg_cut_moved(shg_world *world, const shg_cut *cut, int64_t size) {
+    int parts = cut->parts;
+    const int64_t *home = cut->offsets + (cut->has_home ? parts + 1 : 0);
+    if (cut->has_home && home[parts] == size)
+        return shg_cut_by(world, cut->axes, size_between, home);
+    bool even = true;
+    for (int p = 0; p < parts; p++) even &= home[p] == shg_even_offset(home[parts], parts, p);
+    if (even) return shg_cut_even(world, cut->axes, size, 1);
+
+    shg_cut *moved = shg_host_alloc(world, sizeof *moved + 2 * (size_t)(parts + 1) * sizeof *home);
+    if (!moved) return NULL;
+    *moved = (shg_cut){.has_home = true, .axes = cut->axes, .parts = parts};
+    for (int p = 0; p <= parts; p++) {
+        moved->offsets[p] = shg_even_offset(size, parts, p);
+        moved->offsets[parts + 1 + p] = home[p];
+    }
+    return intern(world, moved);
 }
 
 void shg_sweep_cuts(shg_world *world) {

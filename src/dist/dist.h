@@ -9,6 +9,7 @@
 typedef struct shg_cut {
     struct shg_cut *next;
     bool marked;
+    bool has_home; /* the offsets are followed by those of the cut that it was moved from */
     uint64_t hash;
     shg_axes axes; /* the mesh axes that split it, the lowest most coarsely */
     int parts;
@@ -32,6 +33,9 @@ const shg_cut *shg_cut_even(shg_world *world, shg_axes axes, int64_t size, int64
  * `cut`. Those beyond its ends join the first and last parts. The step is positive. */
 const shg_cut *shg_cut_following(shg_world *world, const shg_cut *cut, int64_t first, int64_t step,
                                  int64_t size);
+/* The cut that `cut` becomes when a transpose moves it to an axis of `size` elements. It is even,
+ * but remembers an uneven origin, to which it returns when it is moved to an axis of that size. */
+const shg_cut *shg_cut_moved(shg_world *world, const shg_cut *cut, int64_t size);
 /* Frees the cuts that are not marked, and unmarks the rest. */
 void shg_sweep_cuts(shg_world *world);
 

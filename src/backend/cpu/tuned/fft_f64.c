@@ -1,0 +1,8 @@
+/* Fourier transforms in float64. */
+#define SHG_REAL double
+#include "backend/cpu/tuned/fft_tiles.h"
+
+shg_status SHG_THIS_ISA(shg_cpu_fft_f64)(shg_device *device, const shg_block *blocks,
+                                         const void *params) {
+    return shg_fft_run(device, blocks, params, run_pass);
+}
