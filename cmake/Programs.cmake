@@ -1,6 +1,7 @@
 # The commands and examples. They see only the public API.
 #
-# Each folder of tools has a CMakeLists.txt, and each file in examples is a program.
+# Each folder of tools or examples has a CMakeLists.txt, as bench does. Each other file in examples
+# is a program.
 
 # shg_add_command(shg-name SOURCES...) adds an installed command, linked with tools/common.
 function(shg_add_command name)
@@ -14,7 +15,8 @@ function(shg_add_command name)
   endif()
 endfunction()
 
-file(GLOB shg_tool_lists CONFIGURE_DEPENDS tools/*/CMakeLists.txt)
+file(GLOB shg_tool_lists CONFIGURE_DEPENDS tools/*/CMakeLists.txt examples/*/CMakeLists.txt
+     bench/CMakeLists.txt)
 foreach(list IN LISTS shg_tool_lists)
   get_filename_component(folder ${list} DIRECTORY)
   add_subdirectory(${folder})
