@@ -40,9 +40,14 @@ static herr_t note_deepest(unsigned depth, const H5E_error2_t *error, void *text
 }
 
 /* Call this straight after the call that failed: the next one clears the cause. */
-static bool fail_with_cause(shg_reader *reader, const char *name) {
+static shg_text last_cause(void) {
     shg_text cause = {""};
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, note_deepest, &cause);
+    return cause;
+}
+
+static bool fail_with_cause(shg_reader *reader, const char *name) {
+    shg_text cause = last_cause();
     if (name) return shg_reader_fail(reader, "array '%s': %s", name, cause.chars);
     return shg_reader_fail(reader, "HDF5 reports: %s", cause.chars);
 }
@@ -197,7 +202,10 @@ static bool list_dataset(shg_reader *reader, const char *name, hid_t dataset, hi
     int64_t shape[H5S_MAX_RANK] = {0};
     int ndim = shape_of(dataset, matlab, shape);
     bool numeric = element_of(type, &element);
-    if (strcmp(class.chars, "logical") == 0) element = (shg_element){.number = SHG_NUMBER_BOOL};
+    /* The class is the true type of a logical array, and of an empty one. */
+    if (strcmp(class.chars, "logical") == 0) element.number = SHG_NUMBER_BOOL;
+    if (strcmp(class.chars, "single") == 0) element.number = SHG_NUMBER_F32;
+    if (strcmp(class.chars, "double") == 0) element.number = SHG_NUMBER_F64;
     shg_array *array = shg_reader_add(reader, name, element, ndim < 0 ? 0 : ndim, shape);
     if (!array) return false;
     array->column_major = matlab;
@@ -209,12 +217,19 @@ static bool list_dataset(shg_reader *reader, const char *name, hid_t dataset, hi
     return array->info.problem || note_storage(reader, array, dataset, type);
 }
 
+static bool list_unopened(shg_reader *reader, const char *name) {
+    shg_text cause = last_cause();
+    shg_array *array = shg_reader_add(reader, name, (shg_element){0}, 0, NULL);
+    return array && shg_array_refuse(reader, array, "it is damaged, or too new for HDF5 %d.%d: %s",
+                                     H5_VERS_MAJOR, H5_VERS_MINOR, cause.chars);
+}
+
 /* A result above zero ends the visit with the reader failed. */
 static herr_t visit_link(hid_t root, const char *name, const H5L_info_t *link, void *data) {
     shg_reader *reader = data;
     if (reader->format == &shg_mat73_format && *name == '#') return 0; /* MATLAB's own groups */
     hid_t object = H5Oopen(root, name, H5P_DEFAULT);
-    if (object < 0) return link->type == H5L_TYPE_HARD && !fail_with_cause(reader, name);
+    if (object < 0) return link->type == H5L_TYPE_HARD && !list_unopened(reader, name);
     bool ok = true;
     if (H5Iget_type(object) == H5I_DATASET) {
         hid_t type = H5Dget_type(object);
