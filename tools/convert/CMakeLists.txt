@@ -1,0 +1,1 @@
+shg_add_command(shg-convert main.c)

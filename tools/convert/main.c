@@ -1,0 +1,76 @@
+/* shg-convert: lists a file's arrays, or writes a source as .npy. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/cli.h"
+
+static const char about[] =
+    "Writes an array of a .npy, .npz, safetensors, MATLAB or HDF5 file as a row-major .npy file.\n"
+    "SOURCE is FILE or FILE:NAME. It may also slice, reorder, join and stack arrays:\n"
+    "\n"
+    "  'ns.mat:u[:1000,::2,::2]'     NumPy's slices\n"
+    "  'ns.mat:u@0,3,1,2'            the axes in another order\n"
+    "  'flow.h5:density,pressure'    several names, joined along a new axis 1\n"
+    "  'runs.h5:*/data'              all that match, stacked along a new axis 0";
+
+/* A name must not break its line, or drive the terminal. */
+static void print_padded(const char *text, int width) {
+    for (; *text; text++, width--) putchar((unsigned char)*text < ' ' ? '?' : *text);
+    printf("%*s", width > 0 ? width : 0, "");
+}
+
+static const char *name_of(const shg_array_info *array) {
+    return *array->name ? array->name : "(unnamed)";
+}
+
+static void list_arrays(const shg_file *file) {
+    enum { WIDEST_COLUMN = 48 };
+    int width = 0;
+    for (int64_t i = 0; i < shg_file_count(file); i++) {
+        int length = (int)strnlen(name_of(shg_file_array(file, i)), WIDEST_COLUMN);
+        if (length > width) width = length;
+    }
+    for (int64_t i = 0; i < shg_file_count(file); i++) {
+        const shg_array_info *array = shg_file_array(file, i);
+        print_padded(name_of(array), width);
+        if (array->problem) {
+            printf("  cannot be read: ");
+            print_padded(array->problem, 0);
+        } else {
+            printf("  %-10s  (", array->stored);
+            for (int d = 0; d < array->shape.count; d++)
+                printf("%s%" PRId64, d ? ", " : "", array->shape.at[d]);
+            putchar(')');
+        }
+        putchar('\n');
+    }
+}
+
+int main(int argc, char **argv) {
+    cli_command command = cli_start("shg-convert");
+    bool list = false;
+    int dtype = -1;
+    const cli_flag flags[] = {
+        {"list", NULL, "print each array's name, type and shape", .on = &list},
+        {"dtype", "float32|float64|complex64|complex128|int64|bool",
+         "the type to write, if not the one that holds the source's", .choice = &dtype},
+        CLI_MESH_FLAG(&command),
+        CLI_DEVICE_FLAG(&command),
+        {0}};
+    int first = cli_parse(&command, argc, argv,
+                          &(cli_usage){"SOURCE OUT.npy [options] | FILE --list", about, flags,
+                                       .min_operands = 1, .max_operands = 2});
+    if (argc - first != (list ? 1 : 2))
+        cli_misuse(&command, list ? "--list takes one FILE, and no OUT.npy"
+                                  : "give OUT.npy after the source, or --list");
+    shg_ctx *ctx = cli_open(&command, NULL);
+    if (list) {
+        const shg_file *file = shg_file_open(ctx, argv[first]);
+        if (command.rank == 0) list_arrays(file);
+    } else {
+        shg_source *source = shg_source_open(ctx, argv[first]);
+        shg_source_save(source, dtype < 0 ? shg_source_dtype(source) : (shg_dtype)dtype,
+                        argv[first + 1]);
+    }
+    return cli_finish(&command);
+}
