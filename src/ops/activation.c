@@ -1,5 +1,7 @@
 /* Activations. Each one's gradient is a single fused op, gradient times slope(at), where `at` is
  * the activation's input or its output. That op has a backward rule of its own. */
+#include "ops/activation.h"
+
 #include <math.h>
 
 #include "ops/map.h"
@@ -75,9 +77,15 @@ shg_tensor shg_relu(shg_tensor x) {
     return shg_map1(&op.row, x);
 }
 
+static const slope_op gelu_slope = {SLOPE("gelu slope", SHG_MAP_GELU_GRAD), gelu_curvature};
+
+shg_tensor shg_gelu_backward(shg_tensor gradient, shg_tensor x) {
+    return shg_map2(&gelu_slope.row, gradient, x);
+}
+
 shg_tensor shg_gelu(shg_tensor x) {
-    static const slope_op slope = {SLOPE("gelu slope", SHG_MAP_GELU_GRAD), gelu_curvature};
-    static const activation_op op = {ACTIVATION("gelu", SHG_MAP_GELU, SHG_SAVE_INPUTS), &slope};
+    static const activation_op op = {ACTIVATION("gelu", SHG_MAP_GELU, SHG_SAVE_INPUTS),
+                                     &gelu_slope};
     return shg_map1(&op.row, x);
 }
 
