@@ -1,0 +1,218 @@
+/* The tuned kernels of the FNO against their plain references, on seeded random shapes. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "backend/cpu/spectral_reference.h"
+#include "support/testing.h"
+
+enum { MOST_BLOCKS = 10, TRIALS = 60 };
+
+typedef struct {
+    shg_device device;
+    uint64_t random;
+} bench;
+
+static int64_t draw(bench *b, int64_t low, int64_t high) {
+    b->random = shg_hash_word(b->random, 1);
+    return low + (int64_t)(b->random % (uint64_t)(high - low + 1));
+}
+
+/* Widths on both sides of every tile's edge, the small ones more often. */
+static int64_t draw_channels(bench *b) {
+    return draw(b, 0, 2) ? draw(b, 1, 36) : draw(b, 1, 90);
+}
+
+static int64_t floats_in(const shg_block *block) {
+    return block->ndim ? shg_block_count(block) * (shg_is_complex(block->dtype) ? 2 : 1) : 0;
+}
+
+/* Runs both kernels on random data. Blocks are allocated exactly, for a sanitizer to guard. */
+static void compare(bench *b, const shg_kernel *kernel, shg_kernel_fn *reference, shg_block *blocks,
+                    int outputs, int count, const void *params) {
+    shg_block wanted[MOST_BLOCKS];
+    for (int i = 0; i < count; i++) {
+        int64_t floats = floats_in(&blocks[i]);
+        float *data = floats ? malloc((size_t)floats * sizeof *data) : NULL;
+        for (int64_t j = 0; j < floats; j++)
+            data[j] = i < outputs ? NAN : (float)draw(b, -1000, 1000) / 700;
+        blocks[i].data = data;
+        wanted[i] = blocks[i];
+        if (i < outputs && floats) wanted[i].data = calloc((size_t)floats, sizeof *data);
+    }
+    b->device.threads = (int)draw(b, 1, 4);
+    assert_int_equal(kernel->cpu[b->device.isa](&b->device, blocks, params), SHG_OK);
+    b->device.threads = 1;
+    assert_int_equal(reference(&b->device, wanted, params), SHG_OK);
+    for (int i = 0; i < outputs; i++) {
+        const float *got = blocks[i].data, *want = wanted[i].data;
+        double error = 0, norm = 100;
+        for (int64_t j = 0; j < floats_in(&blocks[i]); j++) {
+            error += pow(got[j] - want[j], 2);
+            norm += pow(want[j], 2);
+        }
+        if (!(sqrt(error / norm) < 1e-5))
+            fail_msg("%s: output %d %s is off by %g", kernel->name, i,
+                     shg_shape_text(blocks[i].ndim, blocks[i].shape).chars, sqrt(error / norm));
+        free(wanted[i].data);
+    }
+    for (int i = 0; i < count; i++) free(blocks[i].data);
+    assert_int_equal(b->device.pool.live, 0);
+}
+
+static shg_block dense(shg_dims shape) {
+    return shg_dense_block(NULL, SHG_F32, (int)shape.count, shape.at);
+}
+
+static shg_block with_channels(shg_block block, int64_t channels) {
+    block.shape[1] = channels;
+    shg_block_set_order(&block,
+                        shg_is_complex(block.dtype) ? SHG_ORDER_DENSE : SHG_ORDER_CHANNELS_LAST);
+    return block;
+}
+
+/* A block somewhere in a global grid, and modes for it: at times more than the grid has. */
+typedef struct {
+    shg_block field, modes;
+    shg_spectral_params params;
+} scene;
+
+static scene draw_scene(bench *b) {
+    static const int64_t longest[] = {300, 12, 4};
+    int axes = (int)draw(b, 1, 3), stretched = (int)draw(b, 0, 2 * axes);
+    scene s = {.field = {.dtype = SHG_F32, .ndim = axes + 2, .shape = {draw(b, 1, 3)}},
+               .params = {.inverse = draw(b, 0, 1), .gelu = draw(b, 0, 1)}};
+    s.modes = s.field;
+    s.modes.dtype = SHG_C64;
+    for (int a = 0; a < axes; a++) {
+        s.field.shape[a + 2] = draw(b, 1, longest[axes - 1] + (a == stretched ? 50 : 0));
+        s.field.offset[a + 2] = draw(b, 0, 1) * draw(b, 0, 4);
+        s.params.grid[a] = s.field.offset[a + 2] + s.field.shape[a + 2] + draw(b, 0, 1);
+        s.modes.shape[a + 2] = draw(b, 1, 17 - 4 * axes);
+    }
+    return s;
+}
+
+static shg_block sometimes(bench *b, shg_block block) {
+    return draw(b, 0, 3) ? block : (shg_block){0};
+}
+
+static void test_analyse(void **state) {
+    bench *b = *state;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        scene s = draw_scene(b);
+        int64_t channels = draw_channels(b);
+        shg_block blocks[] = {with_channels(s.modes, channels), with_channels(s.field, channels)};
+        compare(b, &shg_kernel_analyse, shg_reference_analyse, blocks, 1, 2, &s.params);
+    }
+}
+
+static void test_block(void **state) {
+    bench *b = *state;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        scene s = draw_scene(b);
+        int64_t ins = draw_channels(b), outs = draw_channels(b);
+        shg_block blocks[5] = {with_channels(s.field, outs),
+                               sometimes(b, with_channels(s.modes, outs))};
+        if (blocks[1].ndim == 0 || draw(b, 0, 3)) {
+            blocks[2] = with_channels(s.field, ins);
+            blocks[3] = dense(SHG_DIMS(outs, ins));
+            blocks[4] = sometimes(b, dense(SHG_DIMS(outs)));
+        }
+        compare(b, &shg_kernel_block, shg_reference_block, blocks, 1, 5, &s.params);
+    }
+}
+
+static void test_block_grad(void **state) {
+    bench *b = *state;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        scene s = draw_scene(b);
+        int64_t ins = draw_channels(b), outs = draw_channels(b);
+        shg_block x = with_channels(s.field, ins), weight = dense(SHG_DIMS(outs, ins));
+        shg_block blocks[7] = {[3] = with_channels(s.field, outs), [5] = x};
+        blocks[1] = sometimes(b, weight);
+        blocks[2] = sometimes(b, dense(SHG_DIMS(outs)));
+        if (draw(b, 0, 3)) {
+            blocks[0] = x;
+            blocks[4] = sometimes(b, with_channels(s.modes, ins));
+            blocks[6] = weight;
+        }
+        compare(b, &shg_kernel_block_grad, shg_reference_block_grad, blocks, 3, 7, &s.params);
+    }
+}
+
+static void test_head(void **state) {
+    bench *b = *state;
+    for (int trial = 0; trial < TRIALS / 2; trial++) {
+        shg_block corner = draw_scene(b).field, x = corner;
+        for (int d = 2; trial % 2 && d < x.ndim; d++) x.shape[d] += draw(b, 0, 2);
+        int64_t width = draw_channels(b), hidden = draw_channels(b),
+                outs = trial % 3 ? 1 : draw(b, 2, 18);
+        x = with_channels(x, width);
+        shg_block y = with_channels(corner, outs), w1 = dense(SHG_DIMS(hidden, width)),
+                  b1 = dense(SHG_DIMS(hidden));
+        shg_block w2 = dense(SHG_DIMS(outs, hidden)), b2 = dense(SHG_DIMS(outs)),
+                  maybe_b1 = sometimes(b, b1);
+        compare(b, &shg_kernel_head, shg_reference_head,
+                (shg_block[]){y, x, w1, maybe_b1, w2, sometimes(b, b2)}, 1, 6, NULL);
+        compare(b, &shg_kernel_head_grad, shg_reference_head_grad,
+                (shg_block[]){x, w1, b1, w2, b2, y, x, w1, maybe_b1, w2}, 5, 10, NULL);
+    }
+}
+
+static void test_mix(void **state) {
+    bench *b = *state;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        shg_mix_params params = {trial % 3};
+        int64_t rows = draw(b, 1, 14), columns = draw(b, 1, 14), depth = draw(b, 1, 20),
+                modes = draw(b, 1, trial % 4 ? 40 : 700);
+        const shg_dims shapes[] = {SHG_DIMS(rows, columns, modes),
+                                   params.form == SHG_MIX_AHB ? SHG_DIMS(depth, rows, modes)
+                                                              : SHG_DIMS(rows, depth, modes),
+                                   params.form == SHG_MIX_ABH ? SHG_DIMS(columns, depth, modes)
+                                                              : SHG_DIMS(depth, columns, modes)};
+        shg_block blocks[3];
+        for (int i = 0; i < 3; i++) blocks[i] = shg_dense_block(NULL, SHG_C64, 3, shapes[i].at);
+        compare(b, &shg_kernel_mix, shg_reference_mix, blocks, 1, 3, &params);
+    }
+}
+
+/* A float32 sum of a million terms near 0.1 would drift by a percent. */
+static void test_weight_gradients_do_not_drift(void **state) {
+    enum { POINTS = 1 << 20 };
+    bench *b = *state;
+    float *ones = malloc(POINTS * sizeof *ones), *tenths = malloc(POINTS * sizeof *tenths), sums[2];
+    for (int i = 0; i < POINTS; i++) ones[i] = 1, tenths[i] = 0.1F;
+    const int64_t shape[] = {1, 1, POINTS};
+    const shg_block blocks[7] = {[1] = shg_dense_block(&sums[0], SHG_F32, 2, shape),
+                                 [2] = shg_dense_block(&sums[1], SHG_F32, 1, shape),
+                                 [3] = shg_dense_block(tenths, SHG_F32, 3, shape),
+                                 [5] = shg_dense_block(ones, SHG_F32, 3, shape)};
+    assert_int_equal(
+        shg_kernel_block_grad.cpu[b->device.isa](&b->device, blocks, &(shg_spectral_params){0}),
+        SHG_OK);
+    for (int i = 0; i < 2; i++) assert_true(fabs(sums[i] / (0.1 * POINTS) - 1) < 1e-5);
+    free(ones);
+    free(tenths);
+}
+
+static int open_bench(void **state) {
+    bench *b = *state = calloc(1, sizeof *b);
+    b->device.backend = &shg_cpu_backend;
+    b->device.threads = 1;
+    return shg_device_open(&b->device) != SHG_OK;
+}
+
+static int close_bench(void **state) {
+    shg_device_close(&((bench *)*state)->device);
+    free(*state);
+    return 0;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_analyse),    cmocka_unit_test(test_block),
+        cmocka_unit_test(test_block_grad), cmocka_unit_test(test_head),
+        cmocka_unit_test(test_mix),        cmocka_unit_test(test_weight_gradients_do_not_drift),
+    };
+    return cmocka_run_group_tests(tests, open_bench, close_bench);
+}
