@@ -97,13 +97,13 @@ static inline void shg_tally_write(const shg_tally *tally, const shg_block *bloc
 static inline void shg_add_rows(float *sums, const float *rows, int64_t count, int64_t columns) {
     for (int64_t c = 0; c < columns; c += SHG_LANES) {
         int lanes = (int)shg_min_i64(columns - c, SHG_LANES);
-        shg_vec sum[4] = {shg_vload(sums + c)};
+        shg_vec sum[4] = {{0}};
         const float *at = rows + c;
         int64_t r = 0;
         for (; r + 4 <= count; r += 4, at += 4 * columns)
             for (int i = 0; i < 4; i++) sum[i] += shg_vload_part(at + i * columns, lanes);
         for (; r < count; r++, at += columns) sum[0] += shg_vload_part(at, lanes);
-        shg_vstore(sums + c, sum[0] + sum[1] + (sum[2] + sum[3]));
+        shg_vstore(sums + c, shg_vload(sums + c) + (sum[0] + sum[1] + (sum[2] + sum[3])));
     }
 }
 
