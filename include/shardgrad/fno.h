@@ -9,7 +9,16 @@
  *     hidden.w  (hidden, width)           hidden.b  (hidden)
  *     out.w     (out_channels, hidden)    out.b     (out_channels)
  *
- * Both parts of a spectral weight start uniform in [0, 1 / width^2), and the rest as in PyTorch. */
+ * Both parts of a spectral weight start uniform in [0, 1 / width^2), and the rest as in PyTorch.
+ *
+ * SHG_FNO_GATED is the default model of the neuraloperator package. Its lift has a hidden layer, so
+ * lift.w is (width, lift_hidden). Each block then gives mlp(gelu(block(x))) + gate * x, where the
+ * last has no such GELU. It adds these parameters:
+ *
+ *     lift_hidden.w (lift_hidden, in_channels)    lift_hidden.b (lift_hidden)
+ *     mlp_hiddenN.w (mlp_hidden, width)           mlp_hiddenN.b (mlp_hidden)
+ *     mlp_outN.w    (width, mlp_hidden)           mlp_outN.b    (width)
+ *     gateN         (width), which starts as ones */
 #ifndef SHARDGRAD_FNO_H
 #define SHARDGRAD_FNO_H
 
@@ -18,6 +27,8 @@
 SHG_BEGIN_DECLS
 
 typedef struct shg_fno shg_fno;
+
+typedef enum { SHG_FNO_PAPER = 0, SHG_FNO_GATED } shg_fno_block_kind;
 
 typedef struct {
     uint64_t size;
@@ -29,11 +40,13 @@ typedef struct {
     int64_t layers;                    /* default: 4 */
     int64_t hidden;                    /* default: 128 */
     /* For a domain that is not periodic. After the lift, an axis of n points gets n * padding
-     * zeros, rounded down, at its high end. They are dropped before the head. 0.125 is usual. */
+     * zeros, rounded down, at its high end. They are dropped before the head. 0.125 is usual.
+     * SHG_FNO_GATED adds that many, rounded to the nearest, at both ends. */
     double padding;
     const char *prefix; /* starts each parameter's name, so that models can share a set */
     shg_dtype dtype;    /* SHG_F32 or SHG_F64 */
-    int32_t reserved;
+    shg_fno_block_kind block;
+    int64_t lift_hidden, mlp_hidden; /* for SHG_FNO_GATED; defaults: 2 width, and half the width */
 } shg_fno_opts;
 
 /* Makes a model, and adds its parameters to `params`. Null after a failure. */

@@ -1,32 +1,14 @@
 /* The FNO model. It uses only the public ops of spectral.h. */
-#include "shardgrad/fno.h"
+#include "nn/fno.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "shardgrad/shardgrad.h"
 #include "tensor/value.h"
 
-enum { MOST_AXES = 3, MOST_LAYERS = 4096, MOST_PADDING = 16, NAME_SIZE = 256 };
-
-typedef struct {
-    shg_tensor weight, bias;
-} linear;
-
-typedef struct {
-    linear skip;
-    shg_tensor spectral;
-} layer;
-
-struct shg_fno {
-    shg_owned owned;
-    shg_ctx *ctx;
-    shg_fno_opts opts;
-    linear lift, hidden, out;
-    layer layers[];
-};
+enum { MOST_AXES = 3, MOST_LAYERS = 4096, MOST_PADDING = 16 };
 
 static bool complete_size(shg_ctx *ctx, const char *name, int64_t *size, int64_t usual,
                           int64_t most) {
@@ -49,22 +31,29 @@ static bool complete_opts(shg_ctx *ctx, shg_fno_opts *opts) {
     else if (!shg_is_real(opts->dtype))
         shg_fail(ctx, SHG_ERR_ARGUMENT, "fno: .dtype is %s, but must be float32 or float64",
                  shg_dtype_name(opts->dtype));
-    else if (strlen(opts->prefix) > NAME_SIZE / 2)
-        shg_fail(ctx, SHG_ERR_ARGUMENT, "fno: .prefix is longer than %d bytes", NAME_SIZE / 2);
+    else if ((unsigned)opts->block > SHG_FNO_GATED)
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "fno: .block must be SHG_FNO_PAPER or SHG_FNO_GATED");
+    else if (opts->block != SHG_FNO_GATED && (opts->lift_hidden || opts->mlp_hidden))
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "fno: .lift_hidden and .mlp_hidden need SHG_FNO_GATED");
+    else if (strlen(opts->prefix) > SHG_FNO_NAME_SIZE / 2)
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "fno: .prefix is longer than %d bytes",
+                 SHG_FNO_NAME_SIZE / 2);
     for (int a = 0; !shg_failed(ctx) && a < opts->modes.count; a++)
         complete_size(ctx, "modes", &opts->modes.at[a], 0, INT32_MAX);
     return complete_size(ctx, "in_channels", &opts->in_channels, 1, INT32_MAX) &&
            complete_size(ctx, "out_channels", &opts->out_channels, 1, INT32_MAX) &&
            complete_size(ctx, "width", &opts->width, 32, INT32_MAX) &&
            complete_size(ctx, "hidden", &opts->hidden, 128, INT32_MAX) &&
+           complete_size(ctx, "lift_hidden", &opts->lift_hidden, 2 * opts->width, UINT32_MAX) &&
+           complete_size(ctx, "mlp_hidden", &opts->mlp_hidden, (opts->width + 1) / 2, INT32_MAX) &&
            complete_size(ctx, "layers", &opts->layers, 4, MOST_LAYERS);
 }
 
-static linear add_linear(shg_params *params, const shg_fno_opts *opts, const char *stem,
-                         int64_t outs, int64_t ins) {
+shg_fno_linear shg_fno_add_linear(shg_params *params, const shg_fno_opts *opts, const char *stem,
+                                  int64_t outs, int64_t ins) {
     const shg_param_opts *how = SHG_OPTS(shg_param_opts, .fan_in = ins, .dtype = opts->dtype);
-    char name[NAME_SIZE];
-    linear made;
+    char name[SHG_FNO_NAME_SIZE];
+    shg_fno_linear made;
     snprintf(name, sizeof name, "%s%s.w", opts->prefix, stem);
     made.weight = shg_param(params, name, SHG_DIMS(outs, ins), how);
     snprintf(name, sizeof name, "%s%s.b", opts->prefix, stem);
@@ -90,7 +79,7 @@ static shg_tensor add_spectral(shg_params *params, const shg_fno_opts *opts, int
     shg_dims shape = {opts->modes.count + 2, {opts->width, opts->width}};
     for (int d = 2; d < shape.count; d++)
         shape.at[d] = opts->modes.at[d - 2] * (d == shape.count - 1 ? 1 : 2);
-    char name[NAME_SIZE];
+    char name[SHG_FNO_NAME_SIZE];
     snprintf(name, sizeof name, "%sspectral%d", opts->prefix, index);
     shg_scope_begin(ctx);
     shg_tensor draw = shg_uniform(ctx, shg_complex_dtype(opts->dtype), shape,
@@ -111,21 +100,25 @@ shg_fno *shg_fno_new(shg_params *params, const shg_fno_opts *opts) {
     if (shg_failed(ctx) || !shg_read_opts(ctx, "fno", opts, &all, sizeof all) ||
         !complete_opts(ctx, &all))
         return NULL;
-    shg_fno *fno = shg_host_alloc(&ctx->world, sizeof *fno + (size_t)all.layers * sizeof(layer));
+    shg_fno *fno =
+        shg_host_alloc(&ctx->world, sizeof *fno + (size_t)all.layers * sizeof(shg_fno_layer));
     if (!fno) return NULL;
     *fno = (shg_fno){.owned.destroy = destroy, .ctx = ctx, .opts = all};
     fno->opts.prefix = NULL;
     shg_own(ctx, &fno->owned);
 
-    fno->lift = add_linear(params, &all, "lift", all.width, all.in_channels);
+    bool gated = all.block == SHG_FNO_GATED;
+    if (gated) shg_fno_add_gated(fno, params, &all);
+    fno->lift = shg_fno_add_linear(params, &all, "lift", all.width,
+                                   gated ? all.lift_hidden : all.in_channels);
     for (int i = 0; i < all.layers; i++) {
         char stem[sizeof "skip" + 16];
         snprintf(stem, sizeof stem, "skip%d", i);
-        fno->layers[i].skip = add_linear(params, &all, stem, all.width, all.width);
+        fno->layers[i].skip = shg_fno_add_linear(params, &all, stem, all.width, all.width);
         fno->layers[i].spectral = add_spectral(params, &all, i);
     }
-    fno->hidden = add_linear(params, &all, "hidden", all.hidden, all.width);
-    fno->out = add_linear(params, &all, "out", all.out_channels, all.hidden);
+    fno->hidden = shg_fno_add_linear(params, &all, "hidden", all.hidden, all.width);
+    fno->out = shg_fno_add_linear(params, &all, "out", all.out_channels, all.hidden);
     if (!shg_failed(ctx)) return fno;
     shg_fno_free(fno);
     return NULL;
@@ -146,6 +139,7 @@ static shg_dims padding_for(const shg_fno *fno, shg_dims shape) {
 }
 
 const shg_layout *shg_fno_layout(const shg_fno *fno, const shg_layout *layout, shg_dims shape) {
+    if (fno && fno->opts.block == SHG_FNO_GATED) return layout; /* it pads both ends alike */
     return fno ? shg_split_for_padding(fno->ctx, layout, shape, padding_for(fno, shape)) : NULL;
 }
 
@@ -165,6 +159,7 @@ static bool check_input(const shg_fno *fno, shg_tensor x) {
 shg_tensor shg_fno_apply(const shg_fno *fno, shg_tensor x) {
     if (!fno) return x.ctx ? shg_fail(x.ctx, SHG_ERR_USAGE, "fno: the model is null") : SHG_NONE;
     if (!check_input(fno, x)) return shg_poison(fno->ctx);
+    if (fno->opts.block == SHG_FNO_GATED) return shg_fno_apply_gated(fno, x);
     shg_dims padding = padding_for(fno, shg_shape(x));
     const shg_fno_block_opts *first = SHG_OPTS(shg_fno_block_opts, .lift_weight = fno->lift.weight,
                                                .lift_bias = fno->lift.bias, .padding = padding);
@@ -172,7 +167,7 @@ shg_tensor shg_fno_apply(const shg_fno *fno, shg_tensor x) {
 
     shg_scope_begin(fno->ctx);
     for (int i = 0; i < fno->opts.layers; i++) {
-        const layer *at = &fno->layers[i];
+        const shg_fno_layer *at = &fno->layers[i];
         shg_tensor y =
             shg_fno_block(x, at->spectral, at->skip.weight, at->skip.bias, i == 0 ? first : later);
         if (i > 0) shg_release(x);

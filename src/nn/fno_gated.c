@@ -1,0 +1,59 @@
+/* The FNO as the neuraloperator package builds it by default. */
+#include <math.h>
+#include <stdio.h>
+
+#include "nn/fno.h"
+
+void shg_fno_add_gated(shg_fno *fno, shg_params *params, const shg_fno_opts *opts) {
+    fno->lift_hidden =
+        shg_fno_add_linear(params, opts, "lift_hidden", opts->lift_hidden, opts->in_channels);
+    for (int i = 0; i < opts->layers; i++) {
+        shg_fno_layer *layer = &fno->layers[i];
+        char name[SHG_FNO_NAME_SIZE];
+        snprintf(name, sizeof name, "mlp_hidden%d", i);
+        layer->mlp_hidden = shg_fno_add_linear(params, opts, name, opts->mlp_hidden, opts->width);
+        snprintf(name, sizeof name, "mlp_out%d", i);
+        layer->mlp_out = shg_fno_add_linear(params, opts, name, opts->width, opts->mlp_hidden);
+        snprintf(name, sizeof name, "%sgate%d", opts->prefix, i);
+        layer->gate =
+            shg_param(params, name, SHG_DIMS(opts->width),
+                      SHG_OPTS(shg_param_opts, .dtype = opts->dtype, .init = SHG_INIT_ONES));
+    }
+}
+
+static shg_tensor mlp(shg_tensor x, shg_fno_linear hidden, shg_fno_linear out) {
+    return shg_fno_head(x, hidden.weight, hidden.bias, out.weight, out.bias, NULL);
+}
+
+static shg_tensor apply_block(const shg_fno *fno, int index, shg_tensor x) {
+    const shg_fno_layer *layer = &fno->layers[index];
+    bool last = index == fno->opts.layers - 1;
+    shg_dims over_grid = {fno->opts.modes.count + 1, {fno->opts.width, 1, 1, 1}};
+    shg_scope_begin(fno->ctx);
+    shg_tensor y = shg_fno_block(x, layer->spectral, layer->skip.weight, layer->skip.bias, NULL);
+    y = mlp(last ? y : shg_gelu(y), layer->mlp_hidden, layer->mlp_out);
+    y = shg_add(y, shg_mul(x, shg_reshape(layer->gate, over_grid)));
+    return shg_scope_end(fno->ctx, last ? y : shg_gelu(y));
+}
+
+shg_tensor shg_fno_apply_gated(const shg_fno *fno, shg_tensor x) {
+    shg_dims shape = shg_shape(x), padding = {.count = fno->opts.modes.count};
+    bool padded = fno->opts.padding > 0;
+    /* Halves round to even, as in Python. */
+    for (int a = 0; a < padding.count; a++)
+        padding.at[a] = llrint((double)shape.at[a + 2] * fno->opts.padding);
+
+    shg_scope_begin(fno->ctx);
+    x = mlp(x, fno->lift_hidden, fno->lift);
+    if (padded) x = shg_pad(x, padding, padding, NULL);
+    for (int i = 0; i < fno->opts.layers; i++) {
+        shg_tensor y = apply_block(fno, i, x);
+        shg_release(x);
+        x = y;
+    }
+    /* The head acts on each point alone, and leaves fewer channels to crop. */
+    x = mlp(x, fno->hidden, fno->out);
+    for (int a = 0; padded && a < padding.count; a++)
+        x = shg_slice(x, a + 2, padding.at[a], padding.at[a] + shape.at[a + 2], 1);
+    return shg_scope_end(fno->ctx, x);
+}
