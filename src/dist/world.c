@@ -72,6 +72,20 @@ static void set_mesh(shg_world *world, const int32_t *wanted) {
     memcpy(mesh->shape, shape, sizeof shape);
 }
 
+/* Once OpenMP has bound this thread, only its places still name the process's other cores. */
+static cpu_set_t own_cores(void) {
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    sched_getaffinity(0, sizeof cores, &cores);
+    for (int place = 0, ids[CPU_SETSIZE]; place < omp_get_num_places(); place++) {
+        int count = omp_get_place_num_procs(place);
+        if (count > CPU_SETSIZE) continue;
+        omp_get_place_proc_ids(place, ids);
+        for (int i = 0; i < count; i++) CPU_SET(ids[i], &cores);
+    }
+    return cores;
+}
+
 /* Deals the cores that the host's ranks may use evenly among them. */
 static void share_host(shg_world *world) {
     shg_device *device = world->device;
@@ -79,14 +93,12 @@ static void share_host(shg_world *world) {
     MPI_Comm_split_type(world->comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
     MPI_Comm_rank(host, &device->host_rank);
     MPI_Comm_size(host, &device->host_ranks);
-    cpu_set_t cores;
-    CPU_ZERO(&cores);
-    sched_getaffinity(0, sizeof cores, &cores);
+    cpu_set_t cores = own_cores();
+    int own = CPU_COUNT(&cores);
     MPI_Allreduce(MPI_IN_PLACE, &cores, sizeof cores, MPI_BYTE, MPI_BOR, host);
     MPI_Comm_free(&host);
 
-    int own = omp_get_num_procs();
-    int64_t share = shg_max_i64(CPU_COUNT(&cores), own) / device->host_ranks;
+    int64_t share = CPU_COUNT(&cores) / device->host_ranks;
     if (device->threads <= 0)
         device->threads = getenv("OMP_NUM_THREADS") ? omp_get_max_threads()
                                                     : (int)shg_max_i64(1, shg_min_i64(own, share));

@@ -1,0 +1,22 @@
+# Tests that need their own linking, rank count or verdict.
+option(SHG_HUGE_TESTS "Also test a tensor of more than 2^31 elements" OFF)
+
+foreach(name allocation_failures long_runs huge_tensor dying_rank)
+  add_executable(${name} reliability/${name}.c)
+  target_link_libraries(${name} PRIVATE shg_test_support)
+endforeach()
+foreach(function malloc calloc realloc posix_memalign free shg_device_take)
+  target_link_options(allocation_failures PRIVATE LINKER:--wrap=${function})
+endforeach()
+
+shg_add_test(allocation_failures RANKS 3 COMMAND $<TARGET_FILE:allocation_failures>)
+shg_add_test(long_runs RANKS 2 COMMAND $<TARGET_FILE:long_runs>)
+if(SHG_HUGE_TESTS)
+  shg_add_test(huge_tensor RANKS 2 COMMAND $<TARGET_FILE:huge_tensor>)
+endif()
+
+# The job passes by ending: a hang runs into the time limit.
+foreach(way kill exit)
+  shg_add_test(dying_rank.${way} RANKS 2 COMMAND $<TARGET_FILE:dying_rank> ${way})
+  set_tests_properties(dying_rank.${way}.np2 PROPERTIES PASS_REGULAR_EXPRESSION dying TIMEOUT 60)
+endforeach()

@@ -1,0 +1,161 @@
+/* Fails each allocation of a training step in turn, on one rank. The linker sends the library's
+ * allocations through the functions here. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/device.h"
+#include "support/harness.h"
+
+static long countdown = -1; /* allocations until the one that fails; negative for none */
+static long outstanding;
+
+static bool fails_now(void) {
+    return countdown >= 0 && countdown-- == 0;
+}
+
+static void *counted(void *memory) {
+    outstanding += memory != NULL;
+    return memory;
+}
+
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *memory, size_t size);
+int __real_posix_memalign(void **memory, size_t alignment, size_t size);
+void __real_free(void *memory);
+shg_buffer *__real_shg_device_take(shg_device *device, size_t bytes);
+
+void *__wrap_malloc(size_t size) {
+    return fails_now() ? NULL : counted(__real_malloc(size));
+}
+
+void *__wrap_calloc(size_t count, size_t size) {
+    return fails_now() ? NULL : counted(__real_calloc(count, size));
+}
+
+void *__wrap_realloc(void *memory, size_t size) {
+    if (fails_now()) return NULL;
+    return memory ? __real_realloc(memory, size) : counted(__real_realloc(NULL, size));
+}
+
+int __wrap_posix_memalign(void **memory, size_t alignment, size_t size) {
+    int status = __real_posix_memalign(memory, alignment, size);
+    outstanding += status == 0;
+    return status;
+}
+
+void __wrap_free(void *memory) {
+    outstanding -= memory != NULL;
+    __real_free(memory);
+}
+
+/* A request that can never be met, so that the pool itself reports it. */
+shg_buffer *__wrap_shg_device_take(shg_device *device, size_t bytes) {
+    bool fails = fails_now();
+    long left = countdown;
+    countdown = -1;
+    shg_buffer *buffer = __real_shg_device_take(device, fails ? SIZE_MAX : bytes);
+    countdown = left;
+    return buffer;
+}
+
+typedef struct {
+    shg_ctx *ctx;
+    shg_params *params;
+    shg_optim *adam;
+    shg_fno *fno;
+} model;
+
+typedef shg_tensor network(const model *m, shg_tensor x);
+
+static shg_tensor fno_network(const model *m, shg_tensor x) {
+    return shg_fno_apply(m->fno, x);
+}
+
+static void smoothed(const shg_tensor *in, shg_tensor *out, void *user) {
+    (void)user;
+    out[0] = shg_irfft2(shg_square(shg_rfft2(in[0], NULL)), NULL);
+}
+
+static shg_tensor mixed_network(const model *m, shg_tensor x) {
+    shg_tensor h = shg_conv(x, shg_params_get(m->params, "kernel"), SHG_NONE,
+                            SHG_OPTS(shg_conv_opts, .same = true, .gelu = true));
+    shg_recompute(smoothed, &h, 1, &h, 1, NULL, 0);
+    h = shg_index_select(h, 2, shg_arange(m->ctx, SHG_I64, 5, shg_split(m->ctx, SHG_DIMS(0))));
+    return shg_sub(h, shg_max(shg_cat((shg_tensor[]){h, x}, 2, 2)));
+}
+
+static model open_model(void) {
+    model m = {.ctx = shg_open(MPI_COMM_WORLD, SHG_OPTS(shg_ctx_opts, .threads = 1))};
+    m.params = shg_params_new(m.ctx);
+    shg_param(m.params, "kernel", SHG_DIMS(1, 1, 3, 3), NULL);
+    m.fno = shg_fno_new(m.params, SHG_OPTS(shg_fno_opts, .modes = SHG_DIMS(2, 2), .width = 2,
+                                           .layers = 2, .hidden = 3, .padding = 0.25));
+    m.adam = shg_adam(m.params, SHG_OPTS(shg_optim_opts, .clip_norm = 1));
+    return m;
+}
+
+static shg_status train(const model *m, network *apply) {
+    shg_ctx *ctx = m->ctx;
+    shg_step_begin(ctx);
+    shg_tensor x = shg_normal(ctx, SHG_F32, SHG_DIMS(2, 1, 5, 4), shg_split(ctx, SHG_DIMS(2)), 1);
+    shg_backward(shg_relative_l2(apply(m, x), x));
+    shg_optim_step(m->adam);
+    return shg_step_end(ctx);
+}
+
+/* A hash of this rank's blocks of the parameters. */
+static uint64_t fingerprint(const model *m) {
+    uint64_t hash = (uint64_t)shg_optim_steps(m->adam);
+    for (int i = 0; i < shg_params_count(m->params); i++) {
+        shg_block block;
+        shg_block_of(shg_params_get(m->params, shg_params_name(m->params, i)), &block);
+        hash = shg_hash_bytes(hash, block.data,
+                              (size_t)(shg_block_count(&block) * shg_dtype_size(block.dtype)));
+    }
+    return hash;
+}
+
+/* Each trial starts from a new context, so that the allocations of plans fail too. */
+static void fail_each_allocation(network *apply) {
+    model m = open_model();
+    assert_int_equal(train(&m, apply), SHG_OK);
+    uint64_t trained = fingerprint(&m);
+    shg_close(m.ctx);
+    long before = outstanding, trial = 0;
+    for (shg_status status = SHG_ERR_MEMORY; status != SHG_OK; trial++) {
+        m = open_model();
+        uint64_t untouched = fingerprint(&m);
+        countdown = shg_rank(m.ctx) == 1 ? trial : -1;
+        status = train(&m, apply);
+        bool injected = countdown < 0;
+        countdown = -1;
+        if (shg_rank(m.ctx) == 1) assert_int_equal(status, injected ? SHG_ERR_MEMORY : SHG_OK);
+        if (status != SHG_OK) {
+            assert_int_equal(status, SHG_ERR_MEMORY);
+            assert_non_null(strstr(shg_error(m.ctx), "memory"));
+            assert_int_equal(fingerprint(&m), untouched);
+            assert_int_equal(train(&m, apply), SHG_OK);
+        }
+        assert_int_equal(fingerprint(&m), trained);
+        shg_close(m.ctx);
+        assert_int_equal(outstanding, before);
+    }
+    assert_true(trial > 100);
+}
+
+static void an_fno_step_survives_each_failure(void **state) {
+    (void)state;
+    fail_each_allocation(fno_network);
+}
+
+static void a_step_of_other_ops_survives_each_failure(void **state) {
+    (void)state;
+    fail_each_allocation(mixed_network);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(an_fno_step_survives_each_failure),
+                                       cmocka_unit_test(a_step_of_other_ops_survives_each_failure)};
+    return RUN_MPI_TESTS(tests);
+}
