@@ -115,8 +115,10 @@ static conv_case random_case(int index) {
     int64_t longest = c.ndim == 3 ? 70 : c.ndim == 4 ? 9 : 4, kind = draw(0, 9);
     if (kind < 2)
         set_channels(&c, draw(1, 2), draw(2, 37), 1, 1);
-    else if (kind < 5)
+    else if (kind < 4)
         set_channels(&c, draw(1, 2), draw(2, 3), draw(1, 5), draw(1, 18));
+    else if (kind < 6)
+        set_channels(&c, draw(1, 2), 1, draw(1, 40), draw(1, 3));
     else if (kind < 9)
         set_channels(&c, draw(1, 2), 1, draw(1, 19), draw(1, 70));
     else

@@ -15,11 +15,11 @@ SHG_INLINE void store(real *to, vec v) {
     memcpy(to, &v, sizeof v);
 }
 
-/* These two may write zeros on to the end of a vector. */
 SHG_INLINE void clear_run(real *to, int64_t count) {
     if (count > 0) memset(to, 0, (size_t)count * sizeof(real));
 }
 
+/* It writes zeros on to the end of a vector. */
 SHG_INLINE void copy_run(real *to, const real *from, int64_t count) {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) {
@@ -72,6 +72,32 @@ static void load_tile(real *to, int64_t pitch, const shg_conv_array *array,
             }
 }
 
+/* Fills each row of `to` with one number. */
+static void repeat_across(real *to, int64_t pitch, const real *from, int64_t step, int64_t rows) {
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t n = 0; n < pitch; n += LANES)
+            store(to + i * pitch + n, from[i * step] - (vec){0});
+}
+
+/* Sums the first `width` numbers in each row of `from`. */
+static void sum_across(real *to, int64_t step, const real *from, int64_t pitch, int64_t rows,
+                       int64_t width) {
+    typedef real narrow __attribute__((vector_size(16)));
+    int64_t last = (width - 1) / LANES * LANES;
+    for (int64_t i = 0; i < rows; i++, from += pitch) {
+        union {
+            vec all;
+            narrow parts[sizeof(vec) / sizeof(narrow)];
+        } sum = {load_part(from + last, (int)(width - last))};
+        for (int64_t n = 0; n < last; n += LANES) sum.all += load(from + n);
+        narrow v = sum.parts[0];
+        for (int k = 1; k < SHG_LENGTH(sum.parts); k++) v += sum.parts[k];
+        real total = v[0];
+        for (int k = 1; k < (int)(sizeof v / sizeof total); k++) total += v[k];
+        to[i * step] = total;
+    }
+}
+
 /* Zero in each lane that is finite. */
 SHG_INLINE shg_ivec unless_finite(vec v) {
     return (shg_ivec)(v * 0 != 0);
@@ -94,9 +120,14 @@ SHG_INLINE shg_ivec store_cells(const shg_conv_problem *p, int64_t at, int64_t s
                                 const real *from, int64_t pitch, const real *bias, bool with_gelu) {
     real *y = p->y.data, *before_gelu = p->before_gelu;
     int64_t channels = p->y.size[1];
+    bool one_run = pitch == 1 && step == 1; /* a single channel: lanes can hold cells instead */
+    if (one_run) {
+        channels = cells;
+        cells = 1;
+    }
     shg_ivec bad = {0};
     for (int64_t c = 0; c < channels; c += LANES) {
-        vec shift = load(bias + c);
+        vec shift = one_run ? bias[0] - (vec){0} : load(bias + c);
         for (int64_t i = 0, to = at + c; i < cells; i++, to += step) {
             vec v = load(from + i * pitch + c) + shift;
             bad |= unless_finite(v);

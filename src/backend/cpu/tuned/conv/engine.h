@@ -7,174 +7,31 @@
 #ifndef SHG_CPU_CONV_ENGINE_H
 #define SHG_CPU_CONV_ENGINE_H
 
+#include "backend/cpu/tuned/conv/job.h"
 #include "backend/cpu/tuned/conv/product.h"
-#include "backend/cpu/tuned/conv/winograd.h"
 
-/* The cells on each axis of a dense buffer, and the numbers in each cell. */
-typedef struct {
-    int64_t cells[SHG_TILE_AXES], pitch;
-} extent;
-
-/* What all workers share. The weights' buffer is (groups, taps..., inputs, w_pitch). */
-typedef struct {
-    const shg_conv_problem *p;
-    shg_tiling tiling;
-    bool lanewise;                 /* depthwise: treated as one group, with one input a lane */
-    int64_t groups, inputs, width; /* the products, and the channels that each takes and gives */
-    int64_t y_pitch, w_pitch;
-    extent w_extent;
-    transform w_level[SHG_MAX_LEVELS];
-    int64_t w_size[SHG_MAX_LEVELS + 1]; /* of all the planes at each level */
-    real *w[SHG_MAX_LEVELS + 1];        /* the W form keeps each worker's sums in the last */
-    real *bias;
-    char *workers;
-    int64_t worker_bytes;
-} job;
-
-/* One worker's buffers at each level, and how the current tile lies in them. */
-typedef struct {
-    real *x[SHG_MAX_LEVELS + 1], *y[SHG_MAX_LEVELS + 1];
-    transform x_level[SHG_MAX_LEVELS], y_level[SHG_MAX_LEVELS];
-    extent x_plane, y_plane;         /* at the last level */
-    int64_t *cell_at, *tap_at;       /* offsets in x's plane */
-    int64_t cells, taps;             /* their numbers; a tap counts once for each input */
-    int64_t laid_out[SHG_TILE_AXES]; /* the y cells of the tile that all this describes */
-} worker;
-
-static int64_t extent_size(const extent *e) {
-    return shg_product(e->cells, SHG_TILE_AXES) * e->pitch;
-}
-
-static extent extent_of(const shg_tile_part *part, int64_t pitch) {
-    extent e = {.pitch = pitch};
-    memcpy(e.cells, part->cells, sizeof e.cells);
-    return e;
-}
-
-/* The transform of a buffer along axis `a`. The extent becomes that of each plane. */
-static transform plan_transform(extent *e, int a, int64_t quads) {
-    transform t = {.outer = shg_product(e->cells, a),
-                   .cells = e->cells[a],
-                   .quads = quads,
-                   .inner = shg_product(e->cells + a + 1, SHG_TILE_AXES - a - 1) * e->pitch};
-    e->cells[a] = quads;
-    t.plane = shg_round_up(extent_size(e), LANES) + LANES;
-    return t;
-}
-
-/* Rows a large power of two apart would share a few of the cache's sets. */
-static int64_t pitch_for(int64_t channels) {
-    int64_t pitch = shg_round_up(channels, LANES);
-    return pitch % (8 * LANES) == 0 ? pitch + LANES : pitch;
-}
-
-static job plan_job(const shg_conv_problem *p, int threads, bool allow_winograd) {
-    job j = {.p = p, .tiling = shg_plan_tiles(p, threads, allow_winograd)};
-    j.lanewise = p->groups > 1 && p->w.size[0] == 1 && p->w.size[1] == 1;
-    j.groups = j.lanewise ? 1 : p->groups;
-    j.inputs = p->w.size[1];
-    j.width = p->y.size[1] / j.groups;
-    j.w_pitch = pitch_for(j.width);
-    j.y_pitch = pitch_for(p->y.size[1] - j.width + shg_round_up(j.width, LANES));
-    j.w_extent =
-        (extent){{j.groups, p->w.size[2], p->w.size[3], p->w.size[4]}, j.inputs * j.w_pitch};
-    j.w_size[0] = extent_size(&j.w_extent);
-    for (int level = 0, planes = SHG_PLANES; level < j.tiling.levels;
-         level++, planes *= SHG_PLANES) {
-        j.w_level[level] = plan_transform(&j.w_extent, j.tiling.level_axis[level], 1);
-        j.w_size[level + 1] = planes * j.w_level[level].plane;
-    }
-    return j;
-}
-
-static void plan_levels(const job *j, worker *w, const shg_tile *tile) {
-    w->x_plane = extent_of(&tile->x, j->p->x.size[1]);
-    w->y_plane = extent_of(&tile->y, j->y_pitch);
-    for (int level = 0; level < j->tiling.levels; level++) {
-        int a = j->tiling.level_axis[level];
-        int64_t quads = tile->y.cells[a] / SHG_QUAD;
-        w->x_level[level] = plan_transform(&w->x_plane, a, quads);
-        w->y_level[level] = plan_transform(&w->y_plane, a, quads);
-    }
-    w->cells = shg_product(w->y_plane.cells, SHG_TILE_AXES);
-    w->taps = shg_product(j->w_extent.cells + 1, SHG_CONV_AXES) * j->inputs;
-}
-
-/* Lists the offsets of a box's points, in row-major order. */
-static void list_offsets(int64_t *to, const int64_t *size, const int64_t *step) {
-    for (int64_t i = 0; i < size[0]; i++)
-        for (int64_t k = 0; k < size[1]; k++)
-            for (int64_t m = 0; m < size[2]; m++)
-                for (int64_t n = 0; n < size[3]; n++)
-                    *to++ = i * step[0] + k * step[1] + m * step[2] + n * step[3];
-}
-
-static void lay_out(const job *j, worker *w, const shg_tile *tile) {
-    if (memcmp(w->laid_out, tile->y.cells, sizeof w->laid_out) == 0) return;
-    memcpy(w->laid_out, tile->y.cells, sizeof w->laid_out);
-    plan_levels(j, w, tile);
-    int64_t step[SHG_TILE_AXES], hop[SHG_TILE_AXES], size = w->x_plane.pitch;
-    for (int a = SHG_TILE_AXES - 1; a >= 0; size *= w->x_plane.cells[a--]) {
-        step[a] = size;
-        hop[a] = size * j->tiling.axes[a].hop;
-    }
-    const int64_t *taps = j->w_extent.cells;
-    list_offsets(w->cell_at, w->y_plane.cells, hop);
-    list_offsets(w->tap_at, (int64_t[]){taps[1], taps[2], taps[3], j->inputs},
-                 (int64_t[]){step[1], step[2], step[3], 1});
-}
-
-/* Deals out scratch memory. With no base it only counts. */
-typedef struct {
-    char *base;
-    int64_t used;
-} arena;
-
-static void *carve(arena *from, int64_t count, size_t size) {
-    char *start = from->base ? from->base + from->used : NULL;
-    from->used += shg_round_up(count * (int64_t)size + (int64_t)sizeof(vec), 64);
-    return start;
-}
-
-static worker carve_worker(const job *j, arena *from) {
-    worker w = {0};
-    shg_tile largest;
-    shg_find_tile(&j->tiling, 0, &largest);
-    plan_levels(j, &w, &largest);
-    extent x = extent_of(&largest.x, j->p->x.size[1]), y = extent_of(&largest.y, j->y_pitch);
-    w.x[0] = carve(from, extent_size(&x), sizeof(real));
-    w.y[0] = carve(from, extent_size(&y), sizeof(real));
-    for (int level = 0; level < j->tiling.levels; level++) {
-        w.x[level + 1] = carve(from, SHG_PLANES * w.x_level[level].plane, sizeof(real));
-        w.y[level + 1] = carve(from, SHG_PLANES * w.y_level[level].plane, sizeof(real));
-    }
-    w.cell_at = carve(from, w.cells, sizeof(int64_t));
-    w.tap_at = carve(from, w.taps, sizeof(int64_t));
-    return w;
-}
-
-static void carve_job(job *j, arena *from) {
-    for (int level = 0; level <= j->tiling.levels; level++) {
-        bool sums = j->p->form == SHG_CONV_W && level == j->tiling.levels;
-        j->w[level] = carve(from, j->w_size[level] * (sums ? j->tiling.workers : 1), sizeof(real));
-    }
-    j->bias = carve(from, j->y_pitch, sizeof(real));
-    arena one = {0};
-    carve_worker(j, &one);
-    j->worker_bytes = one.used;
-    j->workers = carve(from, j->tiling.workers, (size_t)one.used);
+static void multiply_group(const job *j, const worker *w, const real *x, real *y, int64_t y_pitch,
+                           real *weights) {
+    bool lanewise = j->lanes != ACROSS_OUTPUTS;
+    if (j->p->form == SHG_CONV_W)
+        multiply(&(product){weights, x, y, w->tap_at, w->cell_at, w->taps, w->cells, j->width,
+                            j->w_pitch, y_pitch, lanewise, true});
+    else
+        multiply(&(product){y, x, weights, w->cell_at, w->tap_at, w->cells, w->taps, j->width,
+                            y_pitch, j->w_pitch, lanewise, false});
 }
 
 static void multiply_groups(const job *j, const worker *w, const real *x, real *y, real *weights) {
-    for (int64_t g = 0; g < j->groups; g++) {
-        real *group_w = weights + g * w->taps * j->w_pitch, *group_y = y + g * j->width;
-        const real *group_x = x + g * j->inputs;
+    for (int64_t g = 0; g < j->groups; g++, weights += w->taps * j->w_pitch) {
+        if (j->lanes != ACROSS_INPUTS) {
+            multiply_group(j, w, x + g * j->inputs, y + g * j->width, j->y_pitch, weights);
+            continue;
+        }
         if (j->p->form == SHG_CONV_W)
-            multiply(&(product){group_w, group_x, group_y, w->tap_at, w->cell_at, w->taps, w->cells,
-                                j->width, j->w_pitch, j->y_pitch, j->lanewise, true});
-        else
-            multiply(&(product){group_y, group_x, group_w, w->cell_at, w->tap_at, w->cells, w->taps,
-                                j->width, j->y_pitch, j->w_pitch, j->lanewise, false});
+            repeat_across(w->y_lanes, j->w_pitch, y + g, j->y_pitch, w->cells);
+        multiply_group(j, w, x, w->y_lanes, j->w_pitch, weights);
+        if (j->p->form != SHG_CONV_W)
+            sum_across(y + g, j->y_pitch, w->y_lanes, j->w_pitch, w->cells, j->width);
     }
 }
 
@@ -228,13 +85,13 @@ static bool run_worker(const job *j, int index) {
 static void move_weights(const job *j) {
     const shg_conv_problem *p = j->p;
     const int64_t *size = p->w.size, *step = p->w.step;
-    int64_t taps = size[2] * size[3] * size[4], across = j->lanewise ? p->group_step : step[0];
+    int64_t taps = size[2] * size[3] * size[4], across = j->w_lane_step;
 #pragma omp for schedule(static)
     for (int64_t i = 0; i < j->groups * j->inputs; i++) {
         int64_t group = i / j->inputs, input = i % j->inputs;
         for (int64_t t = 0; t < taps; t++) {
             real *row = j->w[0] + ((group * taps + t) * j->inputs + input) * j->w_pitch;
-            real *w = (real *)p->w.data + group * p->group_step + input * step[1] +
+            real *w = (real *)p->w.data + group * j->w_group_step + input * step[1] +
                       t / (size[3] * size[4]) * step[2] + t / size[4] % size[3] * step[3] +
                       t % size[4] * step[4];
             if (p->form == SHG_CONV_W) {
@@ -276,7 +133,7 @@ static void collect_weights(const job *j) {
 /* Returns whether the result is all finite. */
 static bool run_job(const job *j) {
     const shg_conv_problem *p = j->p;
-    for (int64_t c = 0; c < j->y_pitch; c++)
+    for (int64_t c = 0; c < shg_round_up(j->y_pitch, LANES); c++)
         j->bias[c] = p->bias && c < p->y.size[1] ? ((const real *)p->bias)[c * p->bias_step] : 0;
     bool finite = true;
 #pragma omp parallel num_threads(j->tiling.workers) reduction(&& : finite)
