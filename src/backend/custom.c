@@ -21,8 +21,8 @@ shg_status shg_custom_fail(const shg_custom_args *args, const char *format, ...)
 static shg_status run(shg_device *device, const shg_block *blocks, const shg_custom_params *params,
                       shg_custom_kernel *kernel, const char *kind) {
     if (!kernel)
-        return shg_device_fail(device, SHG_ERR_DEVICE, "%s: this device needs a .%s%s kernel",
-                               params->name, kind, params->backward ? "_backward" : "");
+        return shg_device_fail(device, SHG_ERR_DEVICE, "this device needs a .%s%s kernel", kind,
+                               params->backward ? "_backward" : "");
     char why[SHG_MESSAGE_SIZE] = "its kernel failed";
     kernel_call call = {.args = {.in = blocks + SHG_CUSTOM_IN,
                                  .out = blocks + SHG_CUSTOM_OUT,
@@ -35,7 +35,7 @@ static shg_status run(shg_device *device, const shg_block *blocks, const shg_cus
                                  .threads = device->threads},
                         .why = why};
     shg_status status = kernel(&call.args);
-    return status == SHG_OK ? status : shg_device_fail(device, status, "%s: %s", params->name, why);
+    return status == SHG_OK ? status : shg_device_fail(device, status, "%s", why);
 }
 
 static shg_status run_cpu(shg_device *device, const shg_block *blocks, const void *params) {

@@ -15,7 +15,6 @@ enum {
 };
 
 typedef struct {
-    const char *name;
     bool backward;
     shg_custom_kernel *cpu, *cuda;
     shg_dims in_shapes[SHG_CUSTOM_INPUTS], out_shapes[SHG_CUSTOM_OUTPUTS];

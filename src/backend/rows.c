@@ -40,7 +40,7 @@ shg_row_walk shg_walk_rows(const shg_block *table, const shg_block *list, int di
 shg_status shg_report_bad_index(shg_device *device, const shg_check_index_params *params,
                                 int64_t position, int64_t value) {
     return shg_device_fail(device, SHG_ERR_ARGUMENT,
-                           "%s: index %" PRId64 ", at position %" PRId64
+                           "index %" PRId64 ", at position %" PRId64
                            ", is out of range for axis %d, of size %" PRId64,
-                           params->op, value, position, params->dim, params->size);
+                           value, position, params->dim, params->size);
 }

@@ -23,7 +23,6 @@ extern const shg_kernel shg_kernel_add_rows;
 /* Blocks: index. Fails, naming the first, if a value is not from 0 up to `size`. */
 extern const shg_kernel shg_kernel_check_index;
 typedef struct {
-    const char *op;
     int dim;
     int64_t size;
 } shg_check_index_params;

@@ -65,8 +65,7 @@ static void run_kernel(shg_call *call, const custom_attrs *attrs, const shg_bloc
                        bool backward) {
     const shg_custom_op *op = &attrs->op;
     const shg_signature *s = &attrs->signature;
-    shg_custom_params params = {.name = attrs->named->name,
-                                .backward = backward,
+    shg_custom_params params = {.backward = backward,
                                 .cpu = backward ? op->cpu_backward : op->cpu,
                                 .cuda = backward ? op->cuda_backward : op->cuda,
                                 .attrs = op->attrs_size ? attrs->user : NULL};
@@ -77,8 +76,9 @@ static void run_kernel(shg_call *call, const custom_attrs *attrs, const shg_bloc
         has_work |=
             shg_block_count(&blocks[(backward ? SHG_CUSTOM_GRAD_OUT : SHG_CUSTOM_OUT) + i]) > 0;
     }
-    if (has_work)
-        shg_world_launch(call->world, &shg_kernel_custom, blocks, SHG_CUSTOM_BLOCKS, &params);
+    shg_kernel kernel = shg_kernel_custom;
+    kernel.name = call->op->name;
+    if (has_work) shg_world_launch(call->world, &kernel, blocks, SHG_CUSTOM_BLOCKS, &params);
 }
 
 static bool forward_rule(shg_call *call) {
@@ -179,6 +179,26 @@ static void backward_by_kernel(shg_back *back, const custom_attrs *attrs) {
         if (back->needs[i]) back->gx[i] = grads[i];
 }
 
+static void backward_by_rule(shg_back *back, const custom_attrs *attrs) {
+    const char *name = back->op->name;
+    attrs->op.backward(&(shg_custom_grads){.in = back->x,
+                                           .out = back->y,
+                                           .grad_out = back->gy,
+                                           .grad_in = back->gx,
+                                           .needed = back->needs,
+                                           .attrs = attrs->op.attrs_size ? attrs->user : NULL});
+    for (int i = 0; i < back->input_count; i++) {
+        const shg_value *grad = back->needs[i] ? shg_get(back->gx[i], name) : NULL;
+        const shg_dist *input = &back->in[i].dist;
+        if (grad && (back->gx[i].ctx != back->ctx || !shg_same_shape(&grad->dist, input)))
+            shg_fail(back->ctx, SHG_ERR_USAGE,
+                     "%s: .backward gave input %d a gradient of shape %s; it must have shape %s, "
+                     "and the same context",
+                     name, i, shg_shape_text(grad->dist.ndim, grad->dist.shape).chars,
+                     shg_shape_text(input->ndim, input->shape).chars);
+    }
+}
+
 static void backward(shg_back *back) {
     const custom_attrs *attrs = back->attrs;
     const shg_custom_op *op = &attrs->op;
@@ -189,12 +209,7 @@ static void backward(shg_back *back) {
             back->gy[i] = shg_constant(back->ctx, back->out[i].dtype, &dist, 0);
     }
     if (op->backward)
-        op->backward(&(shg_custom_grads){.in = back->x,
-                                         .out = back->y,
-                                         .grad_out = back->gy,
-                                         .grad_in = back->gx,
-                                         .needed = back->needs,
-                                         .attrs = op->attrs_size ? attrs->user : NULL});
+        backward_by_rule(back, attrs);
     else if (op->cpu_backward || op->cuda_backward)
         backward_by_kernel(back, attrs);
     else

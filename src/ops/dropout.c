@@ -40,8 +40,7 @@ shg_tensor shg_dropout(shg_tensor x, double rate, uint64_t key) {
     shg_scope_begin(ctx);
     shg_dist dist;
     x = shg_real_input(x, "dropout", 0, &dist);
-    if (rate == 0 || ctx->tape.evaluating > 0)
-        return shg_scope_end(ctx, shg_reshape(x, shg_shape(x)));
+    if (rate == 0 || ctx->tape.evaluating > 0) return shg_scope_end(ctx, shg_identity(x));
     shg_tensor draws = shg_apply(&draws_op, &x, 1, &key, sizeof key);
     shg_tensor kept = shg_greater_equal(draws, shg_scalar_like(draws, rate));
     shg_release(draws);

@@ -41,8 +41,10 @@ static shg_dist list_dist(const shg_dist *table, int dim, const shg_dist *index)
 
 static void check_index(shg_call *call, const shg_dist *table) {
     const index_attrs *attrs = call->attrs;
-    shg_check_index_params params = {call->op->name, attrs->dim, table->shape[attrs->dim]};
-    shg_world_launch(call->world, &shg_kernel_check_index, &call->blocks[1 + INDEX], 1, &params);
+    shg_check_index_params params = {attrs->dim, table->shape[attrs->dim]};
+    shg_kernel check = shg_kernel_check_index;
+    check.name = call->op->name; /* which starts the message */
+    shg_world_launch(call->world, &check, &call->blocks[1 + INDEX], 1, &params);
 }
 
 static bool select_rule(shg_call *call) {

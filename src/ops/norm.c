@@ -104,7 +104,6 @@ static void update_running(const shg_batch_norm_opts *opts, shg_moments batch, i
                  "batch_norm: a running variance needs two values a channel, but the batch has "
                  "%" PRId64 "; to use the running statistics, call shg_eval_begin()",
                  count);
-    /* In a backward pass, this is a stretch that shg_recompute() is running for the second time. */
     if (shg_failed(ctx) || ctx->tape.replaying) return;
     double share = opts->momentum == 0 ? default_momentum : opts->momentum;
     shg_tensor mean = blend(opts->running_mean, batch.mean, share, 1);

@@ -22,7 +22,7 @@ static shg_tensor apply_plans(shg_tensor x, const shg_tap_plan *plans, int count
         if (goes_late(&plans[i])) y = apply_and_free(y, &plans[i], x);
     for (int i = count - 1; i >= 0; i--)
         if (!goes_late(&plans[i])) y = apply_and_free(y, &plans[i], x);
-    return count > 0 ? y : shg_reshape(x, shg_shape(x));
+    return count > 0 ? y : shg_identity(x);
 }
 
 static bool check_axes(shg_ctx *ctx, const char *name, int64_t count) {
