@@ -59,7 +59,7 @@ SHG_API void shg_fno_free(shg_fno *fno);
 SHG_API shg_tensor shg_fno_apply(const shg_fno *fno, shg_tensor x);
 
 /* Local. `layout` with the shard sizes that give each rank an equal share of the padded grid, for
- * inputs and targets on the grid of `shape`, (batch, channels, grid...). */
+ * inputs and targets of `shape`, whose last axes are the grid. */
 SHG_API const shg_layout *shg_fno_layout(const shg_fno *fno, const shg_layout *layout,
                                          shg_dims shape);
 

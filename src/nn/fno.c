@@ -132,9 +132,11 @@ void shg_fno_free(shg_fno *fno) {
 
 static shg_dims padding_for(const shg_fno *fno, shg_dims shape) {
     shg_dims padding = {.count = fno->opts.modes.count};
-    for (int a = 0; a < padding.count; a++)
-        padding.at[a] = (int64_t)fmin(fmax((double)shape.at[a + 2] * fno->opts.padding + 1e-9, 0),
-                                      (double)SHG_MAX_ELEMENTS);
+    int64_t first = shape.count - padding.count;
+    for (int a = 0; first >= 0 && shape.count <= SHG_MAX_DIMS && a < padding.count; a++)
+        padding.at[a] =
+            (int64_t)fmin(fmax((double)shape.at[first + a] * fno->opts.padding + 1e-9, 0),
+                          (double)SHG_MAX_ELEMENTS);
     return padding;
 }
 

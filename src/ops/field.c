@@ -150,9 +150,12 @@ const shg_layout *shg_split_for_padding(shg_ctx *ctx, const shg_layout *layout, 
                                         shg_dims padding) {
     const char *name = "split_for_padding";
     shg_dist dist;
-    if (shg_failed(ctx) || !shg_place(ctx, name, shape, layout, &dist) ||
-        !shg_check_padding(ctx, name, &padding, &dist, false))
-        return NULL;
+    if (shg_failed(ctx) || !shg_place(ctx, name, shape, layout, &dist)) return NULL;
+    shg_dist field = dist; /* with two axes before the grid, however many the shape has */
+    int first = padding.count > 0 && padding.count < dist.ndim ? dist.ndim - (int)padding.count : 2;
+    for (int d = first; d > 2; d--) shg_dist_remove_dim(&field, 0);
+    if (first == 1 && field.ndim < SHG_MAX_DIMS) shg_dist_insert_dim(&field, 0, 1);
+    if (!shg_check_padding(ctx, name, &padding, &field, false)) return NULL;
     shg_dims placements = {.count = ctx->world.mesh.ndim};
     for (int a = 0; a < placements.count; a++) {
         placements.at[a] = dist.partial >> a & 1 ? SHG_PARTIAL : SHG_REPLICATE;
@@ -160,8 +163,9 @@ const shg_layout *shg_split_for_padding(shg_ctx *ctx, const shg_layout *layout, 
             if (shg_cut_axes(dist.cuts[d]) >> a & 1) placements.at[a] = d;
     }
     layout = shg_split(ctx, placements);
-    for (int d = 2; d < 2 + padding.count; d++)
-        if (dist.cuts[d]) layout = with_balanced_sizes(ctx, layout, &dist, d, padding.at[d - 2]);
+    for (int d = first; d < first + padding.count; d++)
+        if (dist.cuts[d])
+            layout = with_balanced_sizes(ctx, layout, &dist, d, padding.at[d - first]);
     return layout;
 }
 
