@@ -165,7 +165,7 @@ static void restore(shg_archive *archive, shg_optim *optim, shg_loader *loader,
     shg_archive_stage(archive, optim->clock,
                       shg_from_global(ctx, SHG_F64, SHG_DIMS(SHG_CLOCK_SIZE), NULL, clock));
 
-    if (loader) check_place(loader, saved->place);
+    if (loader && !shg_failed(ctx)) check_place(loader, saved->place);
     if (shg_archive_commit(archive)) {
         if (loader) shg_loader_seek(loader, saved->place);
         for (int i = 0; i < optim->state_count; i++) optim->states[i].started = started[i];

@@ -1,6 +1,5 @@
 /* An optimiser's step. One launch covers a batch of tensors, a run of thread blocks for each. */
-#include <cuda_runtime.h>
-
+#include "backend/cuda/common.cuh"
 #include "backend/optim_math.h"
 
 namespace {
@@ -49,18 +48,6 @@ __global__ void update(batch all, const double *clock, shg_update_params params)
     }
 }
 
-/* The sum over the thread block, in a fixed order. */
-__device__ double block_sum(double value) {
-    __shared__ double sums[THREADS];
-    sums[threadIdx.x] = value;
-    __syncthreads();
-    for (unsigned half = THREADS / 2; half > 0; half /= 2) {
-        if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
-        __syncthreads();
-    }
-    return sums[0];
-}
-
 __global__ void partial_squares(batch all, double *sums) {
     double sum = 0;
     for (int which = 0; which < all.count; which++) {
@@ -72,13 +59,13 @@ __global__ void partial_squares(batch all, double *sums) {
             sum += value * value;
         }
     }
-    sum = block_sum(sum);
+    sum = shg_cuda_block_sum(sum);
     if (threadIdx.x == 0) sums[blockIdx.x] = sum;
 }
 
 __global__ void add_squares(double *clock, const double *sums) {
     static_assert(THREADS == SHG_SQUARES_SCRATCH, "a thread for each partial sum");
-    double sum = block_sum(sums[threadIdx.x]);
+    double sum = shg_cuda_block_sum(sums[threadIdx.x]);
     if (threadIdx.x == 0) clock[SHG_CLOCK_SQUARES] += sum;
 }
 
@@ -90,16 +77,12 @@ tensor of_gradient(const shg_block &grad) {
     return t;
 }
 
-cudaStream_t stream_of(const shg_device *device) {
-    return static_cast<cudaStream_t>(device->stream);
-}
-
 } // namespace
 
 extern "C" shg_status shg_cuda_optim_tick(shg_device *device, const shg_block *blocks,
                                           const void *params) {
-    tick<<<1, 1, 0, stream_of(device)>>>(static_cast<double *>(blocks[0].data),
-                                         *static_cast<const shg_optim_opts *>(params));
+    tick<<<1, 1, 0, shg_cuda_stream(device)>>>(static_cast<double *>(blocks[0].data),
+                                               *static_cast<const shg_optim_opts *>(params));
     return SHG_OK;
 }
 
@@ -109,8 +92,9 @@ extern "C" shg_status shg_cuda_optim_squares(shg_device *device, const shg_block
     all.count = *static_cast<const int *>(params);
     for (int t = 0; t < all.count; t++) all.at[t] = of_gradient(blocks[2 + t]);
     double *sums = static_cast<double *>(blocks[1].data);
-    partial_squares<<<SHG_SQUARES_SCRATCH, THREADS, 0, stream_of(device)>>>(all, sums);
-    add_squares<<<1, THREADS, 0, stream_of(device)>>>(static_cast<double *>(blocks[0].data), sums);
+    partial_squares<<<SHG_SQUARES_SCRATCH, THREADS, 0, shg_cuda_stream(device)>>>(all, sums);
+    add_squares<<<1, THREADS, 0, shg_cuda_stream(device)>>>(static_cast<double *>(blocks[0].data),
+                                                            sums);
     return SHG_OK;
 }
 
@@ -132,9 +116,9 @@ extern "C" shg_status shg_cuda_optim_update(shg_device *device, const shg_block 
             static_cast<int>(shg_min_i64(shg_ceil_div(t.reals, THREADS * PER_THREAD), MOST_BLOCKS));
         total += t.blocks;
     }
-    count_updates<<<1, SHG_OPTIM_BATCH, 0, stream_of(device)>>>(all);
+    count_updates<<<1, SHG_OPTIM_BATCH, 0, shg_cuda_stream(device)>>>(all);
     if (total > 0)
-        update<<<total, THREADS, 0, stream_of(device)>>>(
+        update<<<total, THREADS, 0, shg_cuda_stream(device)>>>(
             all, static_cast<const double *>(blocks[0].data), params);
     return SHG_OK;
 }
