@@ -42,6 +42,8 @@ SHG_API int shg_rank(const shg_ctx *ctx);
 SHG_API int shg_ranks(const shg_ctx *ctx);
 SHG_API shg_dims shg_mesh(const shg_ctx *ctx);
 SHG_API shg_dims shg_mesh_coords(const shg_ctx *ctx);
+/* Local. The number of threads that this rank uses, for your own parallel loops to match. */
+SHG_API int shg_threads(const shg_ctx *ctx);
 
 /* Opens a step: a scope with its own stretch of the tape. Steps do not nest. */
 SHG_API void shg_step_begin(shg_ctx *ctx);

@@ -127,6 +127,10 @@ int shg_ranks(const shg_ctx *ctx) {
     return ctx ? ctx->world.mesh.ranks : 1;
 }
 
+int shg_threads(const shg_ctx *ctx) {
+    return ctx && ctx->device.threads > 0 ? ctx->device.threads : 1;
+}
+
 static shg_dims mesh_list(const shg_mesh_view *mesh, const int *values) {
     shg_dims list = {.count = mesh->ndim};
     for (int a = 0; a < mesh->ndim; a++) list.at[a] = values[a];

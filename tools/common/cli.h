@@ -77,6 +77,8 @@ void cli_check(cli_command *command);
 /* These print "name: message" once, and exit: with status 1, and with status 2 for bad usage. */
 CLI_PRINTF(2) _Noreturn void cli_fail(cli_command *command, const char *format, ...);
 CLI_PRINTF(2) _Noreturn void cli_misuse(cli_command *command, const char *format, ...);
+/* Zeroed host memory, to free(). If it runs out on any rank, all exit with a message. */
+void *cli_allocate(cli_command *command, size_t bytes);
 /* Closes the context, ends MPI and exits. */
 _Noreturn void cli_exit(cli_command *command, int status);
 /* As cli_check(), and then closes the context and ends MPI. Returns 0, for main() to return. */

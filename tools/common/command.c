@@ -105,6 +105,15 @@ void cli_check(cli_command *command) {
         cli_fail(command, "%s", shg_error(command->ctx));
 }
 
+void *cli_allocate(cli_command *command, size_t bytes) {
+    void *memory = calloc(bytes ? bytes : 1, 1);
+    int everywhere = memory != NULL;
+    MPI_Allreduce(MPI_IN_PLACE, &everywhere, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    if (everywhere) return memory;
+    free(memory);
+    cli_fail(command, "out of memory: %zu bytes wanted", bytes);
+}
+
 int cli_finish(cli_command *command) {
     cli_check(command);
     return shut_down(command, 0);

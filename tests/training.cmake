@@ -1,0 +1,30 @@
+# Stored files, shg-fno, and the examples that train.
+target_compile_definitions(test_checkpoint PRIVATE
+                           SHG_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/stored")
+
+if(TARGET shg-fno)
+  set(fno ${PROJECT_SOURCE_DIR}/tools/fno)
+  add_executable(test_rollout fno/test_rollout.c ${fno}/model.c)
+  add_executable(test_darcy fno/test_darcy.c ${fno}/darcy.c)
+  add_executable(make_fno_data fno/make_data.c)
+  foreach(target test_rollout test_darcy make_fno_data)
+    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+    target_link_libraries(${target} PRIVATE shg_test_support)
+  endforeach()
+  shg_add_test(test_rollout RANKS 1 3 COMMAND $<TARGET_FILE:test_rollout>)
+  shg_add_test(test_darcy COMMAND $<TARGET_FILE:test_darcy>)
+
+  foreach(scenario generate learns meshes traffic shapes frames resume signals bad_input stored)
+    shg_add_test(shg-fno.${scenario}
+                 ENVIRONMENT FNO=$<TARGET_FILE:shg-fno> MAKE_DATA=$<TARGET_FILE:make_fno_data>
+                             MPIEXEC=${MPIEXEC_EXECUTABLE} OMP_NUM_THREADS=1
+                 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fno/scenarios.sh ${scenario})
+  endforeach()
+
+  shg_add_test(example.train_fno RANKS 2 COMMAND $<TARGET_FILE:example_train_fno>)
+  shg_add_test(example.own_model RANKS 3 COMMAND $<TARGET_FILE:example_own_model>)
+  set_tests_properties(example.train_fno.np2 PROPERTIES
+                       PASS_REGULAR_EXPRESSION "step 150: error 0\\.0")
+  set_tests_properties(example.own_model.np3 PROPERTIES
+                       PASS_REGULAR_EXPRESSION "step 300: error 0\\.00")
+endif()

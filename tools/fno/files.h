@@ -1,0 +1,26 @@
+/* The files that shg-fno writes itself. Rank 0 does the work, and every rank learns the result. */
+#ifndef SHG_FNO_FILES_H
+#define SHG_FNO_FILES_H
+
+#include <limits.h>
+
+#include "common/cli.h"
+
+typedef struct {
+    char chars[PATH_MAX];
+} fno_path;
+
+/* `start`, which is the value of --out, followed by `end`. */
+fno_path path_join(cli_command *command, const char *start, const char *end);
+bool path_exists(const char *path);
+
+/* These end the command, with a message, if they fail. */
+void make_directory(cli_command *command, const char *path);
+/* Checks, before long work, that its result can be written. */
+void check_output(cli_command *command, const char *path);
+/* Checks that `path` is not the file of `source`, which `flag` names and which may be null. */
+void check_not_input(cli_command *command, const char *path, const char *flag, const char *source);
+/* Puts `line` after the file's first `kept` lines, in place of any others. It may be empty. */
+void write_after_lines(cli_command *command, const char *path, int64_t kept, const char *line);
+
+#endif

@@ -1,0 +1,11 @@
+/* The picture of one sample: input, truth, prediction and error. */
+#ifndef SHG_FNO_PICTURE_H
+#define SHG_FNO_PICTURE_H
+
+#include "fno/data.h"
+
+/* Draws the first sample of `data`. `caption` says which set that is. */
+void picture_write(cli_command *command, const char *path, const fno_data *data,
+                   const fno_grid *grid, int64_t steps, const char *caption);
+
+#endif
