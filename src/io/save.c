@@ -1,5 +1,6 @@
 /* Writing tensors and sources, a bounded piece at a time. */
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "autograd/op.h"
 #include "io/file.h"
@@ -85,11 +86,19 @@ shg_status shg_save(shg_tensor x, const char *path) {
     return shg_writer_close(&writer);
 }
 
+static bool is_read_by(const shg_source *source, const char *path) {
+    struct stat read, written;
+    return path && fstat(source->file.reader.descriptor, &read) == 0 && stat(path, &written) == 0 &&
+           read.st_dev == written.st_dev && read.st_ino == written.st_ino;
+}
+
 shg_status shg_source_save(shg_source *source, shg_dtype dtype, const char *path) {
     if (!source) return SHG_ERR_ARGUMENT;
     shg_ctx *ctx = source->file.ctx;
     if ((unsigned)dtype > SHG_BOOL)
         shg_fail(ctx, SHG_ERR_ARGUMENT, "source_save: %d is not a type", (int)dtype);
+    if (is_read_by(source, path))
+        shg_fail(ctx, SHG_ERR_FILE, "cannot write %s: it is the file that is being read", path);
     if (shg_failed(ctx)) return shg_settle(&ctx->world);
     shg_dims shape = source->view.shape;
     shg_block block = shg_dense_block(NULL, dtype, (int)shape.count, shape.at);

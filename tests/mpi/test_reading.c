@@ -217,6 +217,8 @@ static void hdf5_types(void **state) {
                   -65504 * 0x1p24, INFINITY, NAN);
     assert_refused(ctx, FILES "types.h5:text", "not numbers");
     assert_refused(ctx, FILES "types.h5:plugin", "filter 511");
+    assert_refused(ctx, FILES "types.h5:unwritten", "(1000000, 1000000), but was never written");
+    assert_values(shg_load(ctx, FILES "types.h5:sparse[-1,-3:]", SHG_F32, NULL), 1, 1, 7);
 }
 
 static void pdebench_layouts(void **state) {

@@ -46,6 +46,15 @@ static void list_arrays(const shg_file *file) {
     }
 }
 
+/* Such a path is a slip, and may hold the user's data. */
+static bool names_another_format(const char *path) {
+    static const char *const endings[] = {".npz", ".safetensors", ".mat", ".h5", ".hdf5"};
+    const char *ending = strrchr(path, '.');
+    for (size_t i = 0; ending && i < sizeof endings / sizeof *endings; i++)
+        if (strcmp(ending, endings[i]) == 0) return true;
+    return false;
+}
+
 int main(int argc, char **argv) {
     cli_command command = cli_start("shg-convert");
     bool list = false;
@@ -63,6 +72,8 @@ int main(int argc, char **argv) {
     if (argc - first != (list ? 1 : 2))
         cli_misuse(&command, list ? "--list takes one FILE, and no OUT.npy"
                                   : "give OUT.npy after the source, or --list");
+    if (!list && names_another_format(argv[first + 1]))
+        cli_misuse(&command, "cannot write %s: the output is always .npy", argv[first + 1]);
     shg_ctx *ctx = cli_open(&command, NULL);
     if (list) {
         const shg_file *file = shg_file_open(ctx, argv[first]);

@@ -9,7 +9,12 @@
 
 #include "io/formats/lzf.h"
 
-enum { CHUNK_CACHE_BYTES = 32 << 20, CHUNK_CACHE_SLOTS = 10007, LZF_FILTER = 32000 };
+enum {
+    CHUNK_CACHE_BYTES = 32 << 20,
+    CHUNK_CACHE_SLOTS = 10007,
+    LZF_FILTER = 32000,
+    MAX_UNWRITTEN_BYTES = 1 << 30
+};
 
 typedef struct {
     hid_t file;
@@ -167,6 +172,20 @@ static int shape_of(hid_t dataset, bool matlab, int64_t shape[H5S_MAX_RANK]) {
     return -1;
 }
 
+/* An array may rightly be larger than its file, if it is compressed or only partly written. */
+static bool check_size(shg_reader *reader, shg_array *array, hid_t dataset, hid_t type,
+                       bool chunked) {
+    int64_t count = shg_product(array->info.shape.at, (int)array->info.shape.count);
+    bool fits = count <= reader->size / shg_max_i64((int64_t)H5Tget_size(type), 1);
+    bool small = shg_array_bytes(array) <= MAX_UNWRITTEN_BYTES;
+    if (fits || (chunked && small)) return true;
+    if (H5Dget_storage_size(dataset) > 0)
+        return chunked || shg_array_refuse(reader, array, "it claims more than the file can hold");
+    return small || shg_array_refuse(
+                        reader, array, "it claims the shape %s, but was never written",
+                        shg_shape_text((int)array->info.shape.count, array->info.shape.at).chars);
+}
+
 static bool note_storage(shg_reader *reader, shg_array *array, hid_t dataset, hid_t type) {
     hid_t settings = H5Dget_create_plist(dataset);
     H5D_layout_t layout = H5Pget_layout(settings);
@@ -184,15 +203,9 @@ static bool note_storage(shg_reader *reader, shg_array *array, hid_t dataset, hi
                                   "HDF5_PLUGIN_PATH to a folder that has it",
                                   filter, name);
     }
+    bool elsewhere = layout == H5D_VIRTUAL || H5Pget_external_count(settings) > 0;
     release(settings);
-    int64_t count = shg_product(array->info.shape.at, (int)array->info.shape.count);
-    bool inside = layout == H5D_COMPACT ||
-                  (layout == H5D_CONTIGUOUS && H5Dget_offset(dataset) != HADDR_UNDEF &&
-                   H5Dget_storage_size(dataset) > 0);
-    if (ok && inside && count > reader->size / shg_max_i64((int64_t)H5Tget_size(type), 1))
-        return shg_reader_fail(reader, "'%s' claims more elements than the file can hold",
-                               array->info.name);
-    return ok;
+    return ok && (elsewhere || check_size(reader, array, dataset, type, layout == H5D_CHUNKED));
 }
 
 static bool list_dataset(shg_reader *reader, const char *name, hid_t dataset, hid_t type) {

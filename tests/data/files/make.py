@@ -71,6 +71,9 @@ def hdf5_file() -> None:
         file["text"] = "no"
         file["link"] = h5py.SoftLink("/deep/gzip")
         file["dangling"] = h5py.SoftLink("/nowhere")
+        file.create_dataset("unwritten", (10**6, 10**6), "f4", chunks=(10, 10))
+        sparse = file.create_dataset("sparse", (10**6, 10**6), "f4", chunks=(2, 2), fillvalue=1)
+        sparse[-1, -1] = 7
         plugin: dict[str, Any] = {"compression": 511, "allow_unknown_filter": True}
         file.create_dataset("plugin", (4,), "f4", **plugin)
 
