@@ -12,4 +12,10 @@ if(TARGET shg-convert)
   shg_add_test(convert COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/convert.sh $<TARGET_FILE:shg-convert>
                                ${CMAKE_CURRENT_SOURCE_DIR}/data/files)
   shg_add_test(example.in_situ RANKS 1 4 COMMAND $<TARGET_FILE:example_in_situ>)
+  foreach(ranks 1 3)
+    shg_add_test(neuraloperator.np${ranks}
+                 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/neuraloperator.sh
+                         ${CMAKE_CURRENT_SOURCE_DIR}/data/neuraloperator ${MPIEXEC_EXECUTABLE}
+                         ${MPIEXEC_NUMPROC_FLAG} ${ranks} $<TARGET_FILE:shg-fno>)
+  endforeach()
 endif()

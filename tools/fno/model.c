@@ -51,6 +51,9 @@ fno_model model_new(shg_ctx *ctx, const fno_settings *s) {
                          .width = s->width,
                          .layers = s->layers,
                          .hidden = s->hidden,
+                         .block = (shg_fno_block_kind)s->block,
+                         .lift_hidden = s->lift_hidden,
+                         .mlp_hidden = s->mlp_hidden,
                          .padding = s->padding,
                          .dtype = (shg_dtype)s->dtype};
     for (int a = 0; a < s->dims; a++) opts.modes.at[a] = s->modes.at[s->modes.count > 1 ? a : 0];

@@ -11,7 +11,9 @@ enum { LOSS_L2, LOSS_H1, LOSS_MSE };
 
 typedef struct {
     int64_t width, layers, hidden;
-    shg_dims modes; /* one count for all axes, or one for each */
+    int block;
+    int64_t lift_hidden, mlp_hidden; /* 0 for the default */
+    shg_dims modes;                  /* one count for all axes, or one for each */
     double padding;
     bool no_coords;
     int normalize, dtype;

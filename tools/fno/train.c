@@ -65,6 +65,8 @@ static void settle_settings(fno_run *run, const request *r, bool resuming) {
         settings_take(run->command, s, r->init, TAKE_TO_INIT);
     if (s->frames && !s->rollout) s->rollout = 1;
     if (s->rollout && !s->frames) s->frames = 1;
+    if (s->block != SHG_FNO_GATED && (s->lift_hidden || s->mlp_hidden))
+        cli_misuse(run->command, "--lift-hidden and --mlp-hidden need --block gated");
     if (!s->frames && !r->y)
         cli_misuse(run->command, "--y is required, unless --frames or --rollout steps in time");
     if (!s->frames && r->test_x && !r->test_y) cli_misuse(run->command, "--test-x needs --test-y");
