@@ -1,0 +1,4 @@
+# Random chains of ops. `test_chains FIRST COUNT` runs other seeds, or more of them.
+add_executable(test_chains property/test_chains.c property/chain.c property/links.c)
+target_link_libraries(test_chains PRIVATE shg_test_support)
+shg_add_test(test_chains RANKS 1 2 3 4 6 COMMAND $<TARGET_FILE:test_chains>)
