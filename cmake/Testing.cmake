@@ -5,6 +5,14 @@ set(SHG_TEST_ENVIRONMENT
     OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader
     OMPI_MCA_btl_vader_single_copy_mechanism=none OMP_WAIT_POLICY=passive CMOCKA_TEST_ABORT=1)
 
+if(SHG_SANITIZE)
+  # MPI has no frame pointers, so only the slow unwinder can tell that a leak is its own.
+  list(APPEND SHG_TEST_ENVIRONMENT
+       ASAN_OPTIONS=fast_unwind_on_malloc=0:allocator_may_return_null=1
+       LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp:print_suppressions=0
+       UBSAN_OPTIONS=print_stacktrace=1)
+endif()
+
 function(shg_register_test name ranks environment)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${SHG_TEST_ENVIRONMENT};${environment}"
