@@ -20,3 +20,10 @@ foreach(way kill exit)
   shg_add_test(dying_rank.${way} RANKS 2 COMMAND $<TARGET_FILE:dying_rank> ${way})
   set_tests_properties(dying_rank.${way}.np2 PROPERTIES PASS_REGULAR_EXPRESSION dying TIMEOUT 60)
 endforeach()
+
+# It is skipped where network namespaces cannot be made.
+if(TARGET shg-fno AND MPI_C_LIBRARIES MATCHES openmpi)
+  shg_add_test(two_hosts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/reliability/two_hosts.sh
+               $<TARGET_FILE:shg-fno> ${PROJECT_SOURCE_DIR}/scripts/two-hosts ${MPIEXEC_EXECUTABLE})
+  set_tests_properties(two_hosts PROPERTIES SKIP_RETURN_CODE 77)
+endif()
