@@ -177,7 +177,7 @@ static void test_mix(void **state) {
 }
 
 /* A float32 sum of a million terms near 0.1 would drift by a percent. */
-static void test_weight_gradients_do_not_drift(void **state) {
+static void test_long_sums_do_not_drift(void **state) {
     enum { POINTS = 1 << 20 };
     bench *b = *state;
     float *ones = malloc(POINTS * sizeof *ones), *tenths = malloc(POINTS * sizeof *tenths), sums[2];
@@ -191,6 +191,11 @@ static void test_weight_gradients_do_not_drift(void **state) {
         shg_kernel_block_grad.cpu[b->device.isa](&b->device, blocks, &(shg_spectral_params){0}),
         SHG_OK);
     for (int i = 0; i < 2; i++) assert_true(fabs(sums[i] / (0.1 * POINTS) - 1) < 1e-5);
+    const shg_block mean[] = {shg_dense_block(sums, SHG_C64, 3, (int64_t[]){1, 1, 1}), blocks[3]};
+    assert_int_equal(shg_kernel_analyse.cpu[b->device.isa](
+                         &b->device, mean, &(shg_spectral_params){{POINTS}, .inverse = true}),
+                     SHG_OK);
+    assert_true(fabs(sums[0] / 0.1 - 1) < 1e-5);
     free(ones);
     free(tenths);
 }
@@ -212,7 +217,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_analyse),    cmocka_unit_test(test_block),
         cmocka_unit_test(test_block_grad), cmocka_unit_test(test_head),
-        cmocka_unit_test(test_mix),        cmocka_unit_test(test_weight_gradients_do_not_drift),
+        cmocka_unit_test(test_mix),        cmocka_unit_test(test_long_sums_do_not_drift),
     };
     return cmocka_run_group_tests(tests, open_bench, close_bench);
 }

@@ -1,7 +1,7 @@
 /* A field's kept modes. waves.h explains the method. */
 #include "backend/cpu/tuned/waves.h"
 
-enum { ROW_FLOATS = 2048 };
+enum { ROW_FLOATS = 2048, STRETCH_GROUPS = 64 };
 
 /* One share's state. */
 typedef struct {
@@ -11,7 +11,7 @@ typedef struct {
         *odd[SHG_MAX_GRID]; /* a group's sums and differences, on each axis */
     float *low, *high;      /* a group's activated points */
     float *spill;           /* the amplitudes of a sample that an earlier share began */
-    float *scratch;
+    float *stretch, *scratch;
 } worker;
 
 static worker carve_worker(shg_carver *carver, const shg_waves *plan, bool gelu) {
@@ -24,28 +24,42 @@ static worker carve_worker(shg_carver *carver, const shg_waves *plan, bool gelu)
     w.low = shg_carve(carver, plan->axes[SHG_LAST_AXIS].group * plan->channels);
     w.high = shg_carve(carver, plan->axes[SHG_LAST_AXIS].group * plan->channels);
     w.spill = shg_carve(carver, plan->sample_amplitudes);
+    const shg_wave_axis *first = &plan->axes[plan->first];
+    w.stretch = shg_carve(
+        carver, first->pairs > STRETCH_GROUPS * first->group ? plan->sample_amplitudes : 0);
     w.scratch = shg_carve(carver, shg_waves_scratch(plan));
     return w;
 }
 
 /* The sums and differences of `pairs` points from `low` upward and from `high` downward. */
-SHG_INLINE void fold_points(float *even, float *odd, const float *low, const float *high,
-                            int64_t pairs, int64_t channels, bool gelu) {
-    int64_t whole = channels / SHG_LANES * SHG_LANES;
-    for (int64_t p = 0; p < pairs; p++, low += channels, high -= channels) {
-        for (int64_t c = 0; c < whole; c += SHG_LANES, even += SHG_LANES, odd += SHG_LANES) {
-            shg_vec a = shg_vload(low + c), b = shg_vload(high + c);
-            if (gelu) a = shg_vgelu(a), b = shg_vgelu(b);
-            shg_vstore(even, a + b);
-            shg_vstore(odd, a - b);
+static void fold_points(float *even, float *odd, const float *low, const float *high, int64_t pairs,
+                        int64_t channels) {
+    int64_t pitch = shg_pitch_of(channels);
+    for (int64_t c = 0; c < channels; c += SHG_LANES) {
+        int lanes = (int)shg_min_i64(channels - c, SHG_LANES);
+        for (int64_t p = 0; p < pairs; p++) {
+            shg_vec a = shg_vload_part(low + p * channels + c, lanes),
+                    b = shg_vload_part(high - p * channels + c, lanes);
+            shg_vstore(even + p * pitch + c, a + b);
+            shg_vstore(odd + p * pitch + c, a - b);
         }
-        if (gelu || whole == channels) continue;
-        shg_vec a = shg_vload_part(low + whole, (int)(channels - whole)),
-                b = shg_vload_part(high + whole, (int)(channels - whole));
-        shg_vstore(even, a + b);
-        shg_vstore(odd, a - b);
-        even += SHG_LANES, odd += SHG_LANES;
     }
+}
+
+/* The same for points that are whole pairs of vectors, with GELU on the way. */
+SHG_INLINE void fold_vectors(float *even, float *odd, const float *low, const float *high,
+                             int64_t pairs, int64_t channels, bool gelu) {
+    for (int64_t p = 0; p < pairs; p++, low += channels, high -= channels)
+        for (int64_t c = 0; c < channels;
+             c += 2 * SHG_LANES, even += 2 * SHG_LANES, odd += 2 * SHG_LANES) {
+            shg_vec x[] = {shg_vload(low + c), shg_vload(high + c), shg_vload(low + c + SHG_LANES),
+                           shg_vload(high + c + SHG_LANES)};
+            if (gelu) shg_vgelu_many(x, NULL, 4);
+            shg_vstore(even, x[0] + x[1]);
+            shg_vstore(even + SHG_LANES, x[2] + x[3]);
+            shg_vstore(odd, x[0] - x[1]);
+            shg_vstore(odd + SHG_LANES, x[2] - x[3]);
+        }
 }
 
 static void fold_row(worker *w, const float *row, int64_t pair, int64_t pairs,
@@ -55,18 +69,19 @@ static void fold_row(worker *w, const float *row, int64_t pair, int64_t pairs,
     const float *low = row + pair * channels,
                 *high = row + (axis->points - pair - pairs) * channels;
     float *even = w->even[SHG_LAST_AXIS], *odd = w->odd[SHG_LAST_AXIS];
-    shg_look_ahead(look, low, shg_points_ahead(w->plan, pairs, 1) * channels, count,
-                   count * axis->waves);
-    shg_look_ahead(look, high, shg_points_ahead(w->plan, pairs, -1) * channels, count,
-                   count * axis->waves);
-    if (!w->gelu) {
-        fold_points(even, odd, low, high + last, pairs, channels, false);
-    } else if (channels % SHG_LANES == 0) {
-        fold_points(even, odd, low, high + last, pairs, channels, true);
-    } else {
+    shg_look_ahead(look, low, shg_points_ahead(w->plan, pairs, 1) * channels, count);
+    shg_look_ahead(look, high, shg_points_ahead(w->plan, pairs, -1) * channels, count);
+    bool whole = channels % (2 * SHG_LANES) == 0;
+    if (whole && w->gelu) {
+        fold_vectors(even, odd, low, high + last, pairs, channels, true);
+    } else if (whole) {
+        fold_vectors(even, odd, low, high + last, pairs, channels, false);
+    } else if (w->gelu) {
         shg_gelu_run(w->low, NULL, low, count);
         shg_gelu_run(w->high, NULL, high, count);
-        fold_points(even, odd, w->low, w->high + last, pairs, channels, false);
+        fold_points(even, odd, w->low, w->high + last, pairs, channels);
+    } else {
+        fold_points(even, odd, low, high + last, pairs, channels);
     }
     if (2 * (pair + pairs) <= axis->points) return;
     float *middle = even + (pairs - 1) * shg_pitch_of(channels); /* it was counted twice */
@@ -106,7 +121,7 @@ static void project(worker *w, int a, const float *x, int64_t pair, int64_t end,
     const shg_wave_axis *axis = &w->plan->axes[a];
     for (int64_t first = pair; pair < end; pair += axis->group) {
         shg_lookahead look;
-        look.streams = 0;
+        look.count = look.done = 0;
         int64_t pairs = shg_min_i64(axis->group, end - pair), length = axis->inner_amplitudes;
         if (a == SHG_LAST_AXIS)
             fold_row(w, x, pair, pairs, &look);
@@ -132,6 +147,18 @@ static void project(worker *w, int a, const float *x, int64_t pair, int64_t end,
     }
 }
 
+/* The same on the first axis. A long one is summed in stretches, or rounding would build up. */
+static void project_sample(worker *w, const float *x, int64_t pair, int64_t end,
+                           float *amplitudes) {
+    const shg_waves *plan = w->plan;
+    int64_t stretch = STRETCH_GROUPS * plan->axes[plan->first].group;
+    project(w, plan->first, x, pair, shg_min_i64(end, pair + stretch), amplitudes);
+    for (pair += stretch; pair < end; pair += stretch) {
+        project(w, plan->first, x, pair, shg_min_i64(end, pair + stretch), w->stretch);
+        for (int64_t i = 0; i < plan->sample_amplitudes; i++) amplitudes[i] += w->stretch[i];
+    }
+}
+
 static void project_share(worker *w, const float *x, float *amplitudes, int share, int shares) {
     const shg_waves *plan = w->plan;
     int64_t pairs = plan->axes[plan->first].pairs,
@@ -139,8 +166,8 @@ static void project_share(worker *w, const float *x, float *amplitudes, int shar
     for (int64_t item = shg_even_offset(shg_waves_items(plan), shares, share); item < end;) {
         int64_t sample = item / pairs, pair = item % pairs,
                 count = shg_min_i64(pairs - pair, end - item);
-        project(w, plan->first, x + sample * plan->sample_points * plan->channels, pair,
-                pair + count, pair > 0 ? w->spill : amplitudes + sample * plan->sample_amplitudes);
+        project_sample(w, x + sample * plan->sample_points * plan->channels, pair, pair + count,
+                       pair > 0 ? w->spill : amplitudes + sample * plan->sample_amplitudes);
         item += count;
     }
 }
@@ -197,9 +224,8 @@ shg_status SHG_THIS_ISA(shg_cpu_analyse)(shg_device *device, const shg_block *bl
 #pragma omp for schedule(static)
         for (int share = 0; share < shares; share++) add_spills(workers, amplitudes, share, shares);
 #pragma omp for schedule(static) nowait
-        for (int share = 0; share < shares; share++)
-            SHG_THIS_ISA(shg_amplitudes_to_modes)
-            (&plan, modes->data, amplitudes, workers[share].scratch, share, shares);
+        for (int share = 0; share < shares; share++) SHG_THIS_ISA(shg_amplitudes_to_modes)
+        (&plan, modes->data, amplitudes, workers[share].scratch, share, shares);
     }
     shg_device_give(device, memory);
     return SHG_OK;

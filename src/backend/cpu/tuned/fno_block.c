@@ -32,16 +32,16 @@ typedef struct {
 } group;
 
 static void look_ahead(shg_lookahead *look, const sweep *job, const float *field, int64_t channels,
-                       group g, int64_t work) {
+                       group g) {
     if (!field) return;
     shg_look_ahead(look, field + g.low * channels,
-                   shg_points_ahead(&job->plan, g.pairs, 1) * channels, g.pairs * channels, work);
+                   shg_points_ahead(&job->plan, g.pairs, 1) * channels, g.pairs * channels);
     shg_look_ahead(look, field + g.high * channels,
-                   shg_points_ahead(&job->plan, g.pairs, -1) * channels, g.pairs * channels, work);
+                   shg_points_ahead(&job->plan, g.pairs, -1) * channels, g.pairs * channels);
 }
 
 /* Puts a group's points of `a` in the worker's buffer, and GELU's derivative if it is `sloped`. */
-SHG_INLINE void activate(worker *w, group g, bool sloped) {
+static void activate(worker *w, group g, bool sloped) {
     const sweep *job = w->job;
     int64_t count = g.pairs * job->x_channels;
     for (int side = 0; side < 2; side++) {
@@ -67,9 +67,9 @@ static void add_gradients(worker *w, int64_t point, int64_t count, const float *
 
 static void forward_group(worker *w, group g, shg_mirrored *m) {
     const sweep *job = w->job;
-    int64_t work = 2 * g.pairs * m->columns * (m->frequencies + m->depth);
-    look_ahead(m->look, job, job->x, job->x_channels, g, work);
-    look_ahead(m->look, job, job->out, m->columns, g, work);
+
+    look_ahead(m->look, job, job->x, job->x_channels, g);
+    look_ahead(m->look, job, job->out, m->columns, g);
     if (job->x && job->gelu) {
         activate(w, g, false);
         m->a_low = w->a;
@@ -83,11 +83,9 @@ static void forward_group(worker *w, group g, shg_mirrored *m) {
 
 static void backward_group(worker *w, group g, shg_mirrored *m) {
     const sweep *job = w->job;
-    int64_t each = (job->out ? m->frequencies + m->depth : 0) + (job->wants_weight ? m->depth : 0);
-    int64_t work = 2 * g.pairs * m->columns * each + 1;
-    look_ahead(m->look, job, job->x, job->x_channels, g, work);
-    look_ahead(m->look, job, job->gy, job->depth, g, work);
-    look_ahead(m->look, job, job->out, m->columns, g, work);
+    look_ahead(m->look, job, job->x, job->x_channels, g);
+    look_ahead(m->look, job, job->gy, job->depth, g);
+    look_ahead(m->look, job, job->out, m->columns, g);
     activate(w, g, true);
     if (job->out) {
         m->a_low = job->gy + g.low * m->depth;
@@ -96,9 +94,13 @@ static void backward_group(worker *w, group g, shg_mirrored *m) {
         m->slope_high = w->slope + (2 * g.pairs - 1) * m->columns;
         SHG_THIS_ISA(shg_mirrored_product)(m);
     }
-    add_gradients(w, g.low, g.pairs, w->a, m->look);
-    add_gradients(w, g.high + g.meet, g.pairs - g.meet, w->a + (g.pairs + g.meet) * m->columns,
-                  m->look);
+    if (g.high == g.low + g.pairs) {
+        add_gradients(w, g.low, 2 * g.pairs, w->a, m->look);
+    } else {
+        add_gradients(w, g.low, g.pairs, w->a, m->look);
+        add_gradients(w, g.high + g.meet, g.pairs - g.meet, w->a + (g.pairs + g.meet) * m->columns,
+                      m->look);
+    }
     shg_tally_note(&w->tally);
 }
 
@@ -128,7 +130,7 @@ static void sweep_axis(worker *w, int a, int64_t point, int64_t pair, int64_t en
         }
         group g = {point + pair, point + mirror, pairs, meet};
         shg_lookahead look;
-        look.streams = 0;
+        look.count = look.done = 0;
         m.look = &look;
         m.depth = job->depth;
         m.weight = job->weight;
@@ -201,10 +203,9 @@ static shg_buffer *run_sweep(shg_device *device, sweep *job, const shg_block *fi
     {
         if (job->modes) {
 #pragma omp for schedule(static)
-            for (int share = 0; share < job->shares; share++)
-                SHG_THIS_ISA(shg_modes_to_amplitudes)
-                (&job->plan, job->amplitudes, job->modes, job->workers[share].scratch, share,
-                 job->shares);
+            for (int share = 0; share < job->shares; share++) SHG_THIS_ISA(shg_modes_to_amplitudes)
+            (&job->plan, job->amplitudes, job->modes, job->workers[share].scratch, share,
+             job->shares);
         }
 #pragma omp for schedule(static) nowait
         for (int share = 0; share < job->shares; share++) {

@@ -51,18 +51,21 @@ static void scatter(const head *h, const worker *w, int64_t first, int64_t count
     }
 }
 
-/* Sets the hidden values before their activation, and fetches the next tile meanwhile. */
+/* Sets the hidden values before their activation, with rows of zeros to fill the last batch for
+ * GELU. It fetches the next tile meanwhile. */
 static void first_layer(const head *h, const worker *w, const float *x, int64_t first,
                         int64_t count) {
     shg_lookahead look;
-    look.streams = 0;
+    look.count = look.done = 0;
     int64_t next = h->cropped ? shg_corner_point(h->y, h->x, first + count) : first + count;
-    int64_t floats = count * h->width, work = floats * h->pitch;
-    shg_look_ahead(&look, h->x->data, next * h->width, floats, work);
-    if (h->gx) shg_look_ahead(&look, h->gx->data, next * h->width, floats, work);
+    int64_t floats = count * h->width;
+    shg_look_ahead(&look, h->x->data, next * h->width, floats);
+    if (h->gx) shg_look_ahead(&look, h->gx->data, next * h->width, floats);
     shg_multiply(.rows = count, .columns = h->pitch, .depth = h->width, .out = w->hidden,
                  .out_pitch = h->pitch, .a = x, .a_row = h->width, .a_step = 1,
                  .b = h->w1_transposed, .b_pitch = h->pitch, .bias = h->b1, .look = &look);
+    memset(w->hidden + count * h->pitch, 0,
+           (size_t)((shg_round_up(count, SHG_GELU_BATCH) - count) * h->pitch) * sizeof(float));
 }
 
 SHG_INLINE float sum_lanes(shg_vec v) {
@@ -87,28 +90,35 @@ static void forward_tile(const head *h, const worker *w, int64_t first, int64_t 
                      .b = h->w2, .b_pitch = shg_pitch_of(h->outs), .bias = h->b2);
         return;
     }
-    const float *hidden = w->hidden, *w2 = h->w2;
-    for (int64_t p = 0, pitch = h->pitch; p < count; p++, hidden += pitch) {
-        shg_vec sum = {0};
-#pragma GCC unroll 2
-        for (int64_t i = 0; i < pitch; i += SHG_LANES)
-            sum += shg_vgelu(shg_vload(hidden + i)) * shg_vload(w2 + i);
-        y[p] = sum_lanes(sum) + h->b2[0];
+    for (int64_t p = 0, pitch = h->pitch; p < count; p += SHG_GELU_BATCH) {
+        shg_vec sums[SHG_GELU_BATCH] = {{0}}, values[SHG_GELU_BATCH];
+        const float *hidden = w->hidden + p * pitch, *w2 = h->w2;
+        for (int64_t i = 0; i < pitch; i += SHG_LANES) {
+            SHG_FOR_BATCH(j) values[j] = shg_vload(hidden + j * pitch + i);
+            shg_vgelu_many(values, NULL, SHG_GELU_BATCH);
+            SHG_FOR_BATCH(j) sums[j] += values[j] * shg_vload(w2 + i);
+        }
+        SHG_FOR_BATCH(j) if (p + j < count) y[p + j] = sum_lanes(sums[j]) + h->b2[0];
     }
 }
 
 /* These two turn the hidden values into their gradients, and tally those of b1 and w2. */
 static void through_one_output(const head *h, const worker *w, const float *gy, int64_t count) {
-    float *gb1 = w->tally.recent + h->b1_at, *gw2 = w->tally.recent + h->w2_at;
+    float *gb1 = w->tally.recent + h->b1_at, *gw2 = w->tally.recent + h->w2_at, g[TILE] = {0};
+    memcpy(g, gy, (size_t)count * sizeof *g);
     for (int64_t i = 0, pitch = h->pitch; i < pitch; i += SHG_LANES) {
-        shg_vec w2 = shg_vload(h->w2 + i), bias_sum = {0}, weight_sum = {0}, slope;
+        shg_vec bias_sum = {0}, weight_sum = {0}, values[SHG_GELU_BATCH], slopes[SHG_GELU_BATCH];
         float *hidden = w->hidden + i;
-#pragma GCC unroll 2
-        for (int64_t p = 0; p < count; p++, hidden += pitch) {
-            weight_sum += gy[p] * shg_vgelu_both(shg_vload(hidden), &slope);
-            slope *= gy[p] * w2;
-            shg_vstore(hidden, slope);
-            bias_sum += slope;
+        const float *w2 = h->w2 + i;
+        for (int64_t p = 0; p < count; p += SHG_GELU_BATCH, hidden += SHG_GELU_BATCH * pitch) {
+            SHG_FOR_BATCH(j) values[j] = shg_vload(hidden + j * pitch);
+            shg_vgelu_many(values, slopes, SHG_GELU_BATCH);
+            SHG_FOR_BATCH(j) {
+                shg_vec gradient = slopes[j] * g[p + j] * shg_vload(w2);
+                shg_vstore(hidden + j * pitch, gradient);
+                bias_sum += gradient;
+                weight_sum += g[p + j] * values[j];
+            }
         }
         shg_vstore(gb1 + i, shg_vload(gb1 + i) + bias_sum);
         shg_vstore(gw2 + i, shg_vload(gw2 + i) + weight_sum);

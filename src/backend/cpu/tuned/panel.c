@@ -37,31 +37,39 @@ SHG_INLINE shg_vec multiply_add(shg_vec a, shg_vec b, shg_vec sum, strip s, int 
     return a * b + sum;
 }
 
-SHG_INLINE void store_part(float *to, shg_vec value, int count) {
-#if defined(SHG_BUILD_AVX2)
-    if (count == 4)
-        _mm_storeu_ps(to, _mm256_castps256_ps128(value));
-    else
-        _mm256_maskstore_ps(to, shg_first_lanes(count), value);
-#else
-    shg_vstore_part(to, value, count);
-#endif
-}
-
 SHG_INLINE void store(float *row, shg_vec value, strip s, int v, bool add) {
     float *to = row + v * SHG_LANES;
     if (v < s.vectors - 1 || s.last == SHG_LANES)
         shg_vstore(to, add ? value + shg_vload(to) : value);
     else
-        store_part(to, add ? value + shg_vload_part(to, s.last) : value, s.last);
+        shg_put_part(to, add ? value + shg_vload_part(to, s.last) : value, s.last);
+}
+
+/* What one tile fetches ahead. With nothing left, it stays on one line. */
+typedef struct {
+    uintptr_t at, step;
+} fetcher;
+
+SHG_INLINE fetcher fetcher_for(shg_lookahead *look, int64_t steps, const void *idle) {
+    enum { STEP = SHG_LANES == 16 ? 64 : 32 };
+    if (!look || look->done == look->count) return (fetcher){(uintptr_t)idle, 0};
+    uintptr_t at = look->next[look->done];
+    look->next[look->done] = at + (uintptr_t)steps * STEP;
+    look->done += look->next[look->done] >= look->end[look->done];
+    return (fetcher){at, STEP};
 }
 
 /* sums[r] += a[r][k * a_step] b[k], for each k. */
 SHG_INLINE void accumulate(shg_vec (*sums)[MOST_VECTORS], int rows, strip s, const float *const *a,
-                           int64_t a_step, const float *b, int64_t b_pitch, int64_t depth) {
+                           int64_t a_step, const float *b, int64_t b_pitch, int64_t depth,
+                           fetcher *ahead) {
 #pragma GCC unroll 2
     for (int64_t k = 0, at = 0; k < depth; k++, at += a_step, b += b_pitch) {
         shg_vec right[MOST_VECTORS];
+        if (ahead) {
+            __builtin_prefetch((const void *)ahead->at, 0, 2); // NOLINT
+            ahead->at += ahead->step;
+        }
         UNROLLED for (int v = 0; v < s.vectors; v++) right[v] = load(b, s, v);
         UNROLLED for (int r = 0; r < rows; r++) {
             shg_vec left = shg_splat(a[r][at]);
@@ -79,7 +87,8 @@ SHG_INLINE void panel_tile(const shg_panel *p, int64_t row, int rows, strip s) {
         UNROLLED for (int r = 0; r < rows; r++) sums[r][v] = bias;
     }
     UNROLLED for (int r = 0; r < rows; r++) a[r] = p->a + (row + r) * p->a_row;
-    accumulate(sums, rows, s, a, p->a_step, p->b + s.column, p->b_pitch, p->depth);
+    fetcher ahead = fetcher_for(p->look, p->depth, p);
+    accumulate(sums, rows, s, a, p->a_step, p->b + s.column, p->b_pitch, p->depth, &ahead);
 
     int64_t pitch = p->out_pitch;
     float *out = p->out + row * pitch + s.column;
@@ -96,7 +105,7 @@ SHG_INLINE int next_tile(int64_t left, int most) {
 SHG_INLINE void panel_strip(const shg_panel *p, strip s) {
     for (int64_t row = 0; row < p->rows;) {
         int rows = next_tile(p->rows - row, rows_for(s.vectors));
-        shg_fetch_for(p->look, rows * p->depth * ((s.vectors - 1) * SHG_LANES + s.last));
+
         if (rows == 6 && rows_for(s.vectors) == 6)
             panel_tile(p, row, 6, s);
         else if (rows == 5 && rows_for(s.vectors) == 6)
@@ -113,7 +122,7 @@ SHG_INLINE void panel_strip(const shg_panel *p, strip s) {
 
 /* Adds the waves to the low rows' sums, which come first, and to the high rows', which are zero. */
 SHG_INLINE void add_waves(shg_vec (*sums)[MOST_VECTORS], const shg_mirrored *m, int64_t pair,
-                          int pairs, strip s) {
+                          int pairs, strip s, fetcher *ahead) {
     int64_t count = m->frequencies - 1, pitch = m->columns, row = 2 * count + 1;
     const float *basis = m->basis + pair * row + 1, *z = m->z + s.column + pitch;
     const float *cosines[MOST_PAIRS], *sines[MOST_PAIRS];
@@ -125,8 +134,8 @@ SHG_INLINE void add_waves(shg_vec (*sums)[MOST_VECTORS], const shg_mirrored *m, 
         const float *left[2][MOST_PAIRS];
         UNROLLED for (int r = 0; r < pairs; r++) left[0][r] = cosines[r] + f,
                                                  left[1][r] = sines[r] + f;
-        accumulate(sums, pairs, s, left[0], 0, z, 0, 1);
-        accumulate(sums + pairs, pairs, s, left[1], 0, z + count * pitch, 0, 1);
+        accumulate(sums, pairs, s, left[0], 0, z, 0, 1, ahead);
+        accumulate(sums + pairs, pairs, s, left[1], 0, z + count * pitch, 0, 1, NULL);
     }
     UNROLLED for (int r = 0; r < pairs; r++) UNROLLED for (int v = 0; v < s.vectors; v++) {
         shg_vec even = sums[r][v], odd = sums[pairs + r][v];
@@ -144,14 +153,16 @@ SHG_INLINE void mirrored_tile(const shg_mirrored *m, int64_t pair, int pairs, st
                                                  sums[pairs + r][v] =
                                                      m->frequencies > 0 ? shg_splat(0) : level;
     }
-    if (m->frequencies > 0) add_waves(sums, m, pair, pairs, s);
+    fetcher ahead = fetcher_for(m->look, m->depth + m->frequencies - (m->frequencies > 0), m);
+    if (m->frequencies > 0) add_waves(sums, m, pair, pairs, s, &ahead);
     if (m->depth > 0) {
         const float *a[MOST_ROWS];
         UNROLLED for (int r = 0; r < pairs; r++) {
             a[r] = m->a_low + (pair + r) * m->depth;
             a[pairs + r] = m->a_high - (pair + r) * m->depth;
         }
-        accumulate(sums, 2 * pairs, s, a, 1, m->weight + s.column, m->weight_pitch, m->depth);
+        accumulate(sums, 2 * pairs, s, a, 1, m->weight + s.column, m->weight_pitch, m->depth,
+                   &ahead);
     }
 
     int64_t pitch = m->columns;
@@ -171,10 +182,10 @@ SHG_INLINE void mirrored_tile(const shg_mirrored *m, int64_t pair, int pairs, st
 }
 
 SHG_INLINE void mirrored_strip(const shg_mirrored *m, strip s) {
-    int64_t work = 2 * (m->frequencies + m->depth) * ((s.vectors - 1) * SHG_LANES + s.last);
+
     for (int64_t pair = 0; pair < m->pairs;) {
         int pairs = next_tile(m->pairs - pair, rows_for(s.vectors) / 2);
-        shg_fetch_for(m->look, pairs * work);
+
         if (pairs == 3 && rows_for(s.vectors) == 6)
             mirrored_tile(m, pair, 3, s);
         else if (pairs == 2)

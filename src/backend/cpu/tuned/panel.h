@@ -10,31 +10,33 @@
 
 enum { SHG_MOST_STREAMS = 6 };
 
-/* Memory that will be wanted next. Products fetch it a little at a time, so that the arithmetic
- * hides the wait. Zeroed, it fetches nothing. */
+/* Memory that will be wanted next. Products fetch a line of it in each step of their inner loops,
+ * so that the arithmetic hides the wait. */
 typedef struct {
+    int count, done;
     uintptr_t next[SHG_MOST_STREAMS], end[SHG_MOST_STREAMS];
-    float pace[SHG_MOST_STREAMS]; /* bytes for each multiply-add */
-    int streams;
 } shg_lookahead;
 
-/* Adds `count` floats, from `ahead` floats after `at`, to arrive during `work` multiply-adds. They
- * need not exist. */
+/* Adds `count` floats, from `ahead` floats after `at`. They need not exist. */
 static inline void shg_look_ahead(shg_lookahead *look, const float *at, int64_t ahead,
-                                  int64_t count, int64_t work) {
-    int s = look->streams++;
-    look->next[s] = (uintptr_t)at + (uintptr_t)ahead * sizeof *at;
-    look->end[s] = look->next[s] + (uintptr_t)count * sizeof *at;
-    look->pace[s] = (float)(count * (int64_t)sizeof *at) / (float)work;
+                                  int64_t count) {
+    uintptr_t start = (uintptr_t)at + (uintptr_t)ahead * sizeof *at;
+    int last = look->count - 1;
+    if (last < 0 || start < look->next[last] || start > look->end[last])
+        look->next[last = look->count++] = start;
+    look->end[last] = start + (uintptr_t)count * sizeof *at;
 }
 
-SHG_INLINE void shg_fetch_for(shg_lookahead *look, int64_t work) {
-    for (int s = 0; look && s < look->streams; s++) {
-        uintptr_t at = look->next[s], stop = at + (uintptr_t)(int64_t)(look->pace[s] * (float)work);
-        if (stop > look->end[s]) stop = look->end[s];
-        for (; at < stop; at += 64) __builtin_prefetch((const void *)at, 0, 2); // NOLINT
-        look->next[s] = at;
-    }
+/* As shg_vstore_part(), but in one instruction, for the edges of tiles. */
+SHG_INLINE void shg_put_part(float *to, shg_vec value, int count) {
+#if defined(SHG_BUILD_AVX2)
+    if (count == 4)
+        _mm_storeu_ps(to, _mm256_castps256_ps128(value));
+    else
+        _mm256_maskstore_ps(to, shg_first_lanes(count), value);
+#else
+    shg_vstore_part(to, value, count);
+#endif
 }
 
 /* out (rows, columns) is a (rows, depth) times b (depth, columns), plus the bias. */

@@ -126,75 +126,80 @@ static recipe recipe_of(const shg_waves *plan, const int64_t *slots) {
     return made;
 }
 
-/* A complex row as two planes: `waves` by (wave, channel), and `modes` by (frequency, channel). */
-typedef struct {
-    float *waves_re, *waves_im, *modes_re, *modes_im;
-} planes;
-
-static planes planes_in(const shg_waves *plan, float *scratch) {
-    int64_t each = shg_waves_scratch(plan) / 4;
-    return (planes){scratch, scratch + each, scratch + 2 * each, scratch + 3 * each};
+/* to[c][r] = from[r][c] */
+static void transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
+                      int64_t rows, int64_t columns) {
+#if SHG_LANES >= 8
+    for (int64_t column = 0; rows >= 4 && columns >= 4 && column < columns; column += 4)
+        for (int64_t row = 0; row < rows;
+             row += 4) { /* the last squares overlap their neighbours */
+            int64_t r = shg_min_i64(row, rows - 4), c = shg_min_i64(column, columns - 4);
+            __m128 v[4];
+            for (int i = 0; i < 4; i++) v[i] = _mm_loadu_ps(from + (r + i) * from_pitch + c);
+            _MM_TRANSPOSE4_PS(v[0], v[1], v[2], v[3]);
+            for (int i = 0; i < 4; i++) _mm_storeu_ps(to + (c + i) * to_pitch + r, v[i]);
+        }
+    if (rows >= 4 && columns >= 4) return;
+#endif
+    for (int64_t c = 0; c < columns; c++)
+        for (int64_t r = 0; r < rows; r++) to[c * to_pitch + r] = from[r * from_pitch + c];
 }
 
-/* Loops over channels here write whole vectors. Each row's overrun is overwritten by the next. */
-static void mode_row(const shg_waves *plan, float *modes, int64_t channel_step,
-                     const float *amplitudes, const recipe *r, planes w) {
-    const shg_wave_axis *last = &plan->axes[SHG_LAST_AXIS];
-    int64_t channels = plan->channels, count = last->frequencies;
-    for (int64_t i = 0; i < last->waves * channels; i += SHG_LANES) {
-        shg_vec re = {0}, im = {0};
-        for (int t = 0; t < r->terms; t++) {
-            shg_vec amplitude = shg_vload(amplitudes + r->at[t] + i);
-            re += r->by[t].re * amplitude;
-            im += r->by[t].im * amplitude;
-        }
-        shg_vstore(w.waves_re + i, re);
-        shg_vstore(w.waves_im + i, im);
-    }
-    for (int64_t f = 0, sines = (count - 1) * channels; f < count; f++)
-        for (int64_t i = f * channels; i < (f + 1) * channels; i += SHG_LANES) {
-            shg_vec re = shg_vload(w.waves_re + i), im = shg_vload(w.waves_im + i);
-            if (f > 0)
-                re += shg_vload(w.waves_im + sines + i), im -= shg_vload(w.waves_re + sines + i);
-            shg_vstore(w.modes_re + i, re * last->phases[2 * f] - im * last->phases[2 * f + 1]);
-            shg_vstore(w.modes_im + i, im * last->phases[2 * f] + re * last->phases[2 * f + 1]);
-        }
-    for (int64_t c = 0; c < channels; c++, modes += channel_step) {
-        for (int64_t f = 0; f < count; f++) {
-            factor mode = {w.modes_re[f * channels + c], w.modes_im[f * channels + c]};
-            memcpy(modes + 2 * f, &mode, sizeof mode);
-        }
-        if (count < last->slots)
-            memset(modes + 2 * count, 0, (size_t)(last->slots - count) * sizeof(factor));
+/* The real and imaginary parts of one row of amplitudes' sum, at `at`. */
+SHG_INLINE void sum_terms(shg_vec *parts, const recipe *r, int terms, const float *at) {
+    parts[0] = parts[1] = shg_splat(0);
+    for (int t = 0; t < terms; t++) {
+        shg_vec amplitude = shg_vload(at + r->at[t]);
+        parts[0] += r->by[t].re * amplitude;
+        parts[1] += r->by[t].im * amplitude;
     }
 }
 
-/* The adjoint of mode_row(). It adds to the amplitudes, unless this is their `first` term. */
-static void amplitude_rows(const shg_waves *plan, float *amplitudes, const float *modes,
-                           int64_t channel_step, const recipe *r, planes w, bool first) {
+/* `parts` is scratch for a row of modes as (frequency, real or imaginary, channel). */
+SHG_INLINE void mode_row(const shg_waves *plan, float *parts, const float *amplitudes, recipe r,
+                         int terms) {
     const shg_wave_axis *last = &plan->axes[SHG_LAST_AXIS];
-    int64_t channels = plan->channels, count = last->frequencies, length = last->waves * channels;
-    for (int64_t c = 0; c < channels; c++, modes += channel_step)
-        for (int64_t f = 0; f < count; f++) {
-            w.modes_re[f * channels + c] = modes[2 * f];
-            w.modes_im[f * channels + c] = modes[2 * f + 1];
-        }
-    for (int64_t wave = 0; wave < last->waves; wave++) {
-        int64_t f = wave < count ? wave : wave - count + 1;
-        factor by = {last->phases[2 * f], -last->phases[2 * f + 1]};
-        if (wave >= count) by = (factor){-by.im, by.re};
+    int64_t channels = plan->channels, pitch = shg_pitch_of(channels), count = last->frequencies;
+    for (int64_t f = 0; f < count; f++) {
+        factor phase = {last->phases[2 * f], last->phases[2 * f + 1]};
         for (int64_t c = 0; c < channels; c += SHG_LANES) {
-            shg_vec re = shg_vload(w.modes_re + f * channels + c),
-                    im = shg_vload(w.modes_im + f * channels + c);
-            shg_vstore(w.waves_re + wave * channels + c, re * by.re - im * by.im);
-            shg_vstore(w.waves_im + wave * channels + c, im * by.re + re * by.im);
+            shg_vec cosine[2], sine[2];
+            sum_terms(cosine, &r, terms, amplitudes + f * channels + c);
+            sum_terms(sine, &r, f > 0 ? terms : 0, amplitudes + (count - 1 + f) * channels + c);
+            shg_vec re = cosine[0] + sine[1], im = cosine[1] - sine[0];
+            shg_vstore(parts + 2 * f * pitch + c, re * phase.re - im * phase.im);
+            shg_vstore(parts + (2 * f + 1) * pitch + c, im * phase.re + re * phase.im);
         }
     }
-    for (int t = 0; t < r->terms; t++) {
-        float *restrict to = amplitudes + r->at[t];
-        factor by = r->by[t];
-        for (int64_t i = 0; i < length; i++)
-            to[i] = (first ? 0 : to[i]) + by.re * w.waves_re[i] + by.im * w.waves_im[i];
+}
+
+SHG_INLINE void put(float *to, shg_vec value, int64_t left, bool add) {
+    if (add) value += shg_vload_part(to, (int)shg_min_i64(left, SHG_LANES));
+    if (left >= SHG_LANES)
+        shg_vstore(to, value);
+    else
+        shg_put_part(to, value, (int)left);
+}
+
+/* The adjoint of mode_row(). */
+SHG_INLINE void amplitude_rows(const shg_waves *plan, float *amplitudes, const float *parts,
+                               recipe r, int terms, bool add) {
+    const shg_wave_axis *last = &plan->axes[SHG_LAST_AXIS];
+    int64_t channels = plan->channels, pitch = shg_pitch_of(channels), count = last->frequencies;
+    for (int64_t f = 0; f < count; f++) {
+        factor phase = {last->phases[2 * f], last->phases[2 * f + 1]};
+        for (int64_t c = 0; c < channels; c += SHG_LANES) {
+            shg_vec x = shg_vload(parts + 2 * f * pitch + c),
+                    y = shg_vload(parts + (2 * f + 1) * pitch + c);
+            shg_vec re = x * phase.re + y * phase.im, im = y * phase.re - x * phase.im;
+            for (int t = 0; t < terms; t++) {
+                float *cosine = amplitudes + r.at[t] + f * channels + c;
+                put(cosine, r.by[t].re * re + r.by[t].im * im, channels - c, add);
+                if (f > 0)
+                    put(cosine + (count - 1) * channels, r.by[t].im * re - r.by[t].re * im,
+                        channels - c, add);
+            }
+        }
     }
 }
 
@@ -217,8 +222,16 @@ void SHG_THIS_ISA(shg_amplitudes_to_modes)(const shg_waves *plan, float *modes,
          row < shg_even_offset(all, shares, share + 1); row++) {
         int64_t sample = row / rows, slots[] = {row % rows / inner, row % inner};
         recipe r = recipe_of(plan, slots);
-        mode_row(plan, modes + mode_row_at(plan, sample, slots), kept_floats(plan),
-                 amplitudes + sample * plan->sample_amplitudes, &r, planes_in(plan, scratch));
+        const float *from = amplitudes + sample * plan->sample_amplitudes;
+        if (r.terms == 2)
+            mode_row(plan, scratch, from, r, 2);
+        else if (r.terms == 4)
+            mode_row(plan, scratch, from, r, 4);
+        else
+            mode_row(plan, scratch, from, r, r.terms);
+        transpose(modes + mode_row_at(plan, sample, slots), kept_floats(plan), scratch,
+                  shg_pitch_of(plan->channels), 2 * plan->axes[SHG_LAST_AXIS].slots,
+                  plan->channels);
     }
 }
 
@@ -246,9 +259,16 @@ void SHG_THIS_ISA(shg_modes_to_amplitudes)(const shg_waves *plan, float *amplitu
             if (slots[0] < 0 || slots[1] < 0) continue;
             recipe r = recipe_of(plan, slots);
             if (r.terms == 0) continue;
-            amplitude_rows(plan, amplitudes + sample * plan->sample_amplitudes,
-                           modes + mode_row_at(plan, sample, slots), kept_floats(plan), &r,
-                           planes_in(plan, scratch), first);
+            transpose(scratch, shg_pitch_of(plan->channels),
+                      modes + mode_row_at(plan, sample, slots), kept_floats(plan), plan->channels,
+                      2 * plan->axes[SHG_LAST_AXIS].frequencies);
+            float *to = amplitudes + sample * plan->sample_amplitudes;
+            if (r.terms == 2)
+                amplitude_rows(plan, to, scratch, r, 2, !first);
+            else if (r.terms == 4)
+                amplitude_rows(plan, to, scratch, r, 4, !first);
+            else
+                amplitude_rows(plan, to, scratch, r, 1, !first);
             first = false;
         }
     }

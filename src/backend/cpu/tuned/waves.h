@@ -45,7 +45,7 @@ void SHG_THIS_ISA(shg_modes_to_amplitudes)(const shg_waves *plan, float *amplitu
                                            int shares);
 
 static inline int64_t shg_waves_scratch(const shg_waves *plan) {
-    return 4 * ((plan->axes[SHG_LAST_AXIS].waves + 1) * plan->channels + 2 * SHG_LANES);
+    return 2 * plan->axes[SHG_LAST_AXIS].slots * shg_pitch_of(plan->channels);
 }
 
 /* The pairs of the first axis, in all samples, are what threads share. */

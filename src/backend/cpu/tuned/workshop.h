@@ -107,18 +107,34 @@ static inline void shg_add_rows(float *sums, const float *rows, int64_t count, i
     }
 }
 
-/* GELU, and its derivative unless `slope` is null. It may write a vector past `count`. */
-SHG_INLINE void shg_gelu_run(float *value, float *slope, const float *x, int64_t count) {
-    shg_vec rise;
+#define SHG_FOR_BATCH(j)                                                                           \
+    _Pragma("GCC unroll 4") for (int j = 0; (j) < SHG_GELU_BATCH; (j)++) // NOLINT
+
+SHG_INLINE void shg_gelu_loop(float *value, float *slope, bool sloped, const float *x,
+                              int64_t count) {
+    shg_vec values[SHG_GELU_BATCH], slopes[SHG_GELU_BATCH];
     int64_t i = 0;
-#pragma GCC unroll 2
-    for (; i + SHG_LANES <= count; i += SHG_LANES) {
-        shg_vstore(value + i, shg_vgelu_both(shg_vload(x + i), &rise));
-        if (slope) shg_vstore(slope + i, rise);
+    for (; i + SHG_GELU_BATCH * SHG_LANES <= count; i += SHG_GELU_BATCH * SHG_LANES) {
+        SHG_FOR_BATCH(j) values[j] = shg_vload(x + i + j * SHG_LANES);
+        shg_vgelu_many(values, sloped ? slopes : NULL, SHG_GELU_BATCH);
+        SHG_FOR_BATCH(j) {
+            shg_vstore(value + i + j * SHG_LANES, values[j]);
+            if (sloped) shg_vstore(slope + i + j * SHG_LANES, slopes[j]);
+        }
     }
-    if (i == count) return;
-    shg_vstore(value + i, shg_vgelu_both(shg_vload_part(x + i, (int)(count - i)), &rise));
-    if (slope) shg_vstore(slope + i, rise);
+    for (; i < count; i += SHG_LANES) {
+        shg_vec some = shg_vload_part(x + i, (int)shg_min_i64(count - i, SHG_LANES));
+        shg_vstore(value + i, shg_vgelu_both(some, sloped ? slopes : NULL));
+        if (sloped) shg_vstore(slope + i, slopes[0]);
+    }
+}
+
+/* GELU, and its derivative unless `slope` is null. It may write a vector past `count`. */
+static inline void shg_gelu_run(float *value, float *slope, const float *x, int64_t count) {
+    if (slope)
+        shg_gelu_loop(value, slope, true, x, count);
+    else
+        shg_gelu_loop(value, NULL, false, x, count);
 }
 
 #endif
