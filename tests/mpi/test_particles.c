@@ -82,6 +82,34 @@ static void channels_act_as_separate_fields(void **state) {
                  shg_mul_scalar(shg_cic_paint(at, SHG_NONE, grid, layout), 2), 1e-13);
 }
 
+static void forces_at(shg_tensor at, shg_tensor mass, shg_dims grid, shg_tensor *results) {
+    const shg_tensor inputs[] = {shg_require_grad(shg_detach(at)), mass};
+    results[2] = shg_cic_paint(inputs[0], mass, grid, shg_split(shg_ctx_of(at), SHG_DIMS(0, -1)));
+    results[3] = shg_cic_read(results[2], inputs[0]);
+    shg_grads(shg_square(results[3]), inputs, 2, results, SHG_OPTS(shg_grads_opts, .keep_tape = 1));
+    results[4] = shg_grad(shg_square(results[3]), inputs[0]);
+}
+
+/* Particles many periods away take the CPU's plain loops, and the others its vector loops. */
+static void whole_periods_change_nothing(void **state) {
+    shg_ctx *ctx = *state;
+    const shg_layout *split = shg_split(ctx, SHG_DIMS(0, 1));
+    for (int trial = 0; trial < 12; trial++) {
+        shg_step_begin(ctx);
+        shg_dims grid = trial % 2 ? SHG_DIMS(24, 24) : SHG_DIMS(12, 8, 6), shape = grid;
+        shape.at[shape.count++] = 1 + trial % 3;
+        shg_dtype dtype = trial < 6 ? SHG_F32 : SHG_F64;
+        shg_tensor at = shg_cast(shg_mul_scalar(jittered(ctx, grid, split, 1), 256), SHG_I64);
+        at = shg_mul_scalar(shg_cast(at, dtype), 1.0 / 256);
+        shg_tensor mass = shg_require_grad(shg_cast(noise(ctx, shape, split, 1), dtype));
+        shg_tensor near[5], away[5];
+        forces_at(at, mass, grid, near);
+        forces_at(shg_add_scalar(at, -240), mass, grid, away);
+        for (int i = 0; i < 5; i++) assert_close(near[i], away[i], trial < 6 ? 1e-5 : 1e-13);
+        assert_int_equal(shg_step_end(ctx), SHG_OK);
+    }
+}
+
 static shg_tensor paint_and_read(const shg_tensor *inputs, void *user) {
     shg_ctx *ctx = shg_ctx_of(inputs[0]);
     shg_tensor field =
@@ -181,6 +209,7 @@ int main(void) {
         CTX_TEST(no_mass_is_lost_beyond_the_halo),
         MESH_TEST(mass_is_kept_however_far_particles_go),
         MESH_TEST(channels_act_as_separate_fields),
+        MESH_TEST(whole_periods_change_nothing),
         MESH_TEST(second_derivatives_pass_the_checker),
         CTX_TEST(only_far_particles_travel),
         MESH_TEST(a_rank_holds_about_its_share),

@@ -5,83 +5,106 @@
 #ifndef SHG_CPU_CIC_LOOPS_H
 #define SHG_CPU_CIC_LOOPS_H
 
-#include "backend/cic_cloud.h"
-#include "backend/cpu/tuned/simd.h"
+#include <stdlib.h>
 
-enum { RUN = 256, PARTICLES_A_THREAD = 2048 };
+#include "backend/cpu/tuned/cic_runs.h"
 
-/* The kernel's arguments. Loops take it by value, so that no store can seem to change it. */
-typedef struct {
-    shg_cic_params params;
-    int64_t particles, channels, strides[SHG_CIC_AXES + 1];
-    int axes, threads;
-    const real *positions;
-    real *field, *values, *result;
-} task;
+enum { PARTICLES_A_THREAD = 2048 };
 
-/* The lowest and highest planes of the field that a run of particles touches. */
+/* Planes [low, high) of the field. */
 typedef struct {
     int64_t low, high;
 } span;
 
-/* Paints particles [first, end) onto planes [low, high). */
-SHG_INLINE void paint_with(task t, int64_t first, int64_t end, span planes, int64_t channels,
-                           int axes) {
-    int64_t low = planes.low * t.strides[0], high = planes.high * t.strides[0];
-    for (int64_t p = first; p < end; p++) {
-        struct shg_cloud cloud;
-        if (!shg_cloud_at(&cloud, &t.params, t.strides, t.positions + p * axes, axes)) continue;
-        SHG_CLOUD_UNROLL
-        for (int side = 0; side < 2; side++) {
-            if (cloud.offsets[0][side] < low || cloud.offsets[0][side] >= high) continue;
-            for (int64_t c = 0; c < channels; c++) {
-                real value = t.values ? t.values[p * channels + c] : 1;
-                SHG_CLOUD_UNROLL
-                for (int k = side; k < 1 << axes; k += 2)
-                    t.field[shg_corner_offset(&cloud, k, axes) + c] +=
-                        value * shg_corner_weight(&cloud, k, axes);
-            }
-        }
+SHG_INLINE void paint_one(const task *t, int64_t p, span planes, int axes) {
+    struct shg_cloud cloud;
+    if (!shg_cloud_at(&cloud, &t->params, t->strides, t->positions + p * axes, axes)) return;
+    for (int k = 0; k < 1 << axes; k++) {
+        int64_t plane = cloud.offsets[0][k & 1];
+        if (plane < planes.low * t->strides[0] || plane >= planes.high * t->strides[0]) continue;
+        real *cell = t->field + shg_corner_offset(&cloud, k, axes);
+        real weight = shg_corner_weight(&cloud, k, axes);
+        for (int64_t c = 0; c < t->channels; c++)
+            cell[c] += (t->values ? t->values[p * t->channels + c] : 1) * weight;
     }
 }
 
-SHG_INLINE void visit_with(task t, int64_t first, int64_t end, span planes, int64_t channels,
-                           int axes) {
-    if (t.params.job == SHG_CIC_PAINT) paint_with(t, first, end, planes, channels, axes);
-    for (int64_t p = first; p < end && t.params.job == SHG_CIC_READ; p++)
-        shg_cloud_read(&t.params, t.values + p * channels, t.positions + p * axes, t.field,
-                       t.strides, channels, axes);
-    for (int64_t p = first; p < end && t.params.job == SHG_CIC_SLOPE; p++)
-        shg_cloud_slope(&t.params, t.result + p * axes, t.positions + p * axes, t.field,
-                        t.values ? t.values + p * channels : NULL, t.strides, channels, axes);
-}
-
-/* Scalar and vector fields in three dimensions get loops of their own. */
-static void visit_run(const task *t, int64_t run, span planes) {
-    int64_t first = run * RUN, end = shg_min_i64(first + RUN, t->particles);
-    if (t->axes == 1)
-        visit_with(*t, first, end, planes, t->channels, 1);
-    else if (t->axes == 2)
-        visit_with(*t, first, end, planes, t->channels, 2);
-    else if (t->channels == 1)
-        visit_with(*t, first, end, planes, 1, 3);
-    else if (t->channels == 3)
-        visit_with(*t, first, end, planes, 3, 3);
+SHG_INLINE void visit_one(const task *t, int64_t p, span planes, int axes) {
+    const real *position = t->positions + p * axes;
+    real *values = t->values ? t->values + p * t->channels : NULL;
+    if (t->params.job == SHG_CIC_PAINT)
+        paint_one(t, p, planes, axes);
+    else if (t->params.job == SHG_CIC_READ)
+        shg_cloud_read(&t->params, values, position, t->field, t->strides, t->channels, axes);
     else
-        visit_with(*t, first, end, planes, t->channels, 3);
+        shg_cloud_slope(&t->params, t->result + p * axes, position, t->field, values, t->strides,
+                        t->channels, axes);
 }
 
-static span span_of(const task *t, int64_t run) {
-    const shg_cic_axis axis = t->params.axes[0];
-    span planes = {INT64_MAX, -1};
-    for (int64_t p = run * RUN; p < shg_min_i64((run + 1) * RUN, t->particles); p++) {
-        double fraction = 0;
-        int64_t cell = shg_cic_locate(&axis, t->positions[p * t->axes], &fraction);
-        int64_t next = shg_cic_next(&axis, cell);
-        planes.low = shg_min_i64(planes.low, shg_min_i64(cell, next));
-        planes.high = shg_max_i64(planes.high, shg_max_i64(cell, next));
+static void visit_alone(const task *t, int64_t p, span planes) {
+    if (t->axes == 1)
+        visit_one(t, p, planes, 1);
+    else if (t->axes == 2)
+        visit_one(t, p, planes, 2);
+    else
+        visit_one(t, p, planes, 3);
+}
+
+static int run_length(const task *t, int64_t run) {
+    return (int)shg_min_i64(RUN, t->particles - run * RUN);
+}
+
+/* Returns a bit for each particle that is left. A field of scalars or of vectors is painted here.
+ */
+SHG_INLINE uint64_t visit_plain(const task *t, int64_t first, span planes, int axes) {
+    run_clouds clouds;
+    uint64_t left = locate_run(&clouds, t, first, axes);
+    if (t->params.job == SHG_CIC_READ)
+        read_run(&clouds, t, first, axes);
+    else if (t->params.job == SHG_CIC_SLOPE)
+        slope_run(&clouds, t, first, axes);
+    else if (t->channels == 1)
+        paint_run(&clouds, t, first, planes.low, planes.high, 1, axes);
+    else if (t->channels == axes)
+        paint_run(&clouds, t, first, planes.low, planes.high, axes, axes);
+    else
+        return UINT64_MAX;
+    return left;
+}
+
+static void visit_run(const task *t, int64_t run, span planes) {
+    int64_t first = run * RUN;
+    int count = run_length(t, run);
+    uint64_t left = UINT64_MAX >> (RUN - count);
+    if (t->by_runs && count == RUN)
+        left = t->axes == 2 ? visit_plain(t, first, planes, 2) : visit_plain(t, first, planes, 3);
+    for (; left; left &= left - 1) visit_alone(t, first + __builtin_ctzll(left), planes);
+}
+
+/* Bounds on the cells that a run of particles touches, along axis `a` of the window. */
+static span span_of(const task *t, int64_t run, int a) {
+    const real *positions = t->positions + run * RUN * t->axes;
+    if (run_length(t, run) < RUN || t->params.axes[a].period >= SMALL) return (span){0, INT64_MAX};
+    run_clouds clouds;
+    if (t->axes == 3)
+        load_positions(&clouds, positions, 3);
+    else
+        for (int p = 0; p < RUN; p++) clouds.weights[a][1][p] = positions[p * t->axes + a];
+    locate_axis(&clouds, &t->params, a);
+    int32_t low = INT32_MAX, high = 0;
+    const int32_t *cells = (const int32_t *)clouds.cells[a];
+    for (int i = 0; i < 2 * RUN; i++) {
+        low = cells[i] < low ? cells[i] : low;
+        high = cells[i] > high ? cells[i] : high;
     }
-    return planes;
+    return high >= SMALL ? (span){0, INT64_MAX} : (span){low, high + 1};
+}
+
+static bool may_have_far(const task *t, int64_t run) {
+    for (int a = 0; a < t->axes; a++)
+        if (!t->params.axes[a].whole && span_of(t, run, a).high > t->params.axes[a].cells + 1)
+            return true;
+    return false;
 }
 
 static shg_status paint(shg_device *device, const task *t, int64_t planes) {
@@ -95,13 +118,13 @@ static shg_status paint(shg_device *device, const task *t, int64_t planes) {
 #pragma omp parallel num_threads(t->threads)
     {
 #pragma omp for schedule(static)
-        for (int64_t run = 0; run < runs; run++) spans[run] = span_of(t, run);
+        for (int64_t run = 0; run < runs; run++) spans[run] = span_of(t, run, 0);
 #pragma omp for schedule(static)
         for (int slab = 0; slab < slabs; slab++) {
             span own = {shg_even_offset(planes, slabs, slab),
                         shg_even_offset(planes, slabs, slab + 1)};
             for (int64_t run = 0; run < runs; run++)
-                if (spans[run].low < own.high && spans[run].high >= own.low) visit_run(t, run, own);
+                if (spans[run].low < own.high && spans[run].high > own.low) visit_run(t, run, own);
         }
     }
     shg_device_give(device, scratch);
@@ -110,15 +133,14 @@ static shg_status paint(shg_device *device, const task *t, int64_t planes) {
 
 static void survey(const task *t, shg_cic_tally *tally) {
     int64_t at[SHG_CIC_REACH + 2] = {0}, elements = t->particles * t->axes, bad = 0;
-    bool split = false;
-    for (int a = 0; a < t->axes; a++) split |= !t->params.axes[a].whole;
 #pragma omp parallel for num_threads(t->threads) reduction(+ : at, bad) schedule(static)
-    for (int64_t first = 0; first < t->particles; first += RUN) {
-        const real *positions = t->positions + first * t->axes;
-        int count = (int)shg_min_i64(RUN, t->particles - first), found = 0;
+    for (int64_t run = 0; run < shg_ceil_div(t->particles, RUN); run++) {
+        const real *positions = t->positions + run * RUN * t->axes;
+        int count = run_length(t, run), found = 0;
         for (int i = 0; i < count * t->axes; i++) found += !isfinite(positions[i]);
         bad += found;
-        for (int64_t p = 0; p < count && split; p++) {
+        if (!may_have_far(t, run)) continue;
+        for (int64_t p = 0; p < count; p++) {
             int64_t distance = shg_cloud_distance(&t->params, positions + p * t->axes, t->axes);
             if (distance > 0) at[shg_min_i64(distance, SHG_CIC_REACH + 1)]++;
         }
@@ -134,6 +156,10 @@ static void set_field(task *t, const shg_block *field, const shg_block *values) 
     t->values = values->data;
     t->channels = field->shape[t->axes];
     memcpy(t->strides, field->strides, sizeof t->strides);
+    t->by_runs = t->axes > 1 && field->shape[t->axes - 1] > 1 && shg_block_count(field) > 0;
+    for (int a = 0; a < t->axes; a++)
+        t->by_runs &= t->params.axes[a].period < SMALL / 2 &&
+                      field->shape[a] * llabs(field->strides[a]) < SMALL;
 }
 
 static shg_status run_job(shg_device *device, const shg_block *blocks,

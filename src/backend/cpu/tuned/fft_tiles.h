@@ -21,7 +21,7 @@ typedef real quad __attribute__((vector_size(8 * sizeof(real)), aligned(sizeof(r
 #define JOIN(u, a, b, v, c, d)                                                                     \
     ((quad){(u)[a], (u)[(a) + 1], (u)[b], (u)[(b) + 1], (v)[c], (v)[(c) + 1], (v)[d], (v)[(d) + 1]})
 
-enum { MAX_LINES = 16, TILE_BYTES = 256 << 10, ELEMENTS_A_THREAD = 8192, ROWS_AHEAD = 16 };
+enum { MAX_LINES = 16, TILE_BYTES = 256 << 10, ELEMENTS_A_THREAD = 8192, CACHE_LINE = 64 };
 
 typedef struct {
     const shg_fft_pass *pass;
@@ -85,9 +85,13 @@ SHG_INLINE void move_line(const shg_fft_side *side, bool packed, real *line, rea
         copy_line(to, to_step, from, from_step, 2, count, scale);
 }
 
-/* Copies lines to the tile, or back. Strided lines go abreast, to use whole cache lines. */
-SHG_INLINE void move_lines(const tiling *job, real **lines, int count, real *tile, bool inward) {
+/* Copies lines to the tile, or back. Strided lines go abreast, to use whole cache lines, and those
+ * of the next tile are fetched meanwhile, since the processor cannot foresee them. */
+SHG_INLINE void move_lines(const tiling *job, int64_t first, int count, real *tile, bool inward) {
     const shg_fft_side *side = inward ? &job->pass->in : &job->pass->out;
+    int ahead = (int)shg_min_i64(side->stride == 1 ? 0 : count, job->pass->lines - first - count);
+    real *lines[2 * MAX_LINES];
+    find_lines(side, first, count + ahead, lines);
     bool packed = inward ? job->pack_in : job->pack_out;
     real scale = inward ? 1 : job->scale;
     int64_t pitch = job->pitch, step = 2 * side->stride, done = 0;
@@ -99,6 +103,8 @@ SHG_INLINE void move_lines(const tiling *job, real **lines, int count, real *til
         t += 3;
     }
     for (; abreast && done + 4 <= side->used; done += 4) {
+        for (int t = count + ahead - 1; t >= count; t -= CACHE_LINE / (2 * (int)sizeof(real)))
+            for (int i = 0; i < 4; i++) __builtin_prefetch(lines[t] + (done + i) * step, 0, 2);
         for (int t = 0; t < count; t++) {
             real *row = tile + t * pitch + 2 * done, *line = lines[t] + done * step;
             if (!(abreast >> t & 1)) {
@@ -117,6 +123,10 @@ SHG_INLINE void move_lines(const tiling *job, real **lines, int count, real *til
         for (int t = 0; t < count; t++)
             move_line(side, packed, lines[t], tile + t * pitch, done,
                       shg_min_i64(run, side->used - done), inward, scale);
+    int width = side->real ? 1 : 2;
+    for (int64_t i = side->used; i < side->size && !inward; i++)
+        for (int t = 0; t < count; t++)
+            memset(lines[t] + i * side->stride * width, 0, (size_t)width * sizeof(real));
 }
 
 /* Turns the transform of a real line's pairs into the line's own half spectrum, or the reverse:
@@ -169,21 +179,13 @@ static real *transform(const tiling *job, real *a, real *b) {
 
 static void run_tile(const tiling *job, int64_t first, real *a, real *b) {
     const shg_fft_pass *pass = job->pass;
-    const shg_fft_side *in = &pass->in, *out = &pass->out;
+    const shg_fft_side *in = &pass->in;
     int count = (int)shg_min_i64(job->shape.lines, pass->lines - first);
-    real *lines[MAX_LINES];
     int64_t wanted = job->pack_out ? pass->length / 2 + 1 : pass->length;
     if (count < job->shape.lines || in->used < wanted || (in->real && !job->pack_in))
         memset(a, 0, (size_t)(job->shape.lines * job->pitch) * sizeof *a);
-    find_lines(in, first, count, lines);
-    move_lines(job, lines, count, a, true);
-    real *result = transform(job, a, b);
-    find_lines(out, first, count, lines);
-    move_lines(job, lines, count, result, false);
-    int width = out->real ? 1 : 2;
-    for (int64_t i = out->used; i < out->size; i++)
-        for (int t = 0; t < count; t++)
-            memset(lines[t] + i * out->stride * width, 0, (size_t)width * sizeof *a);
+    move_lines(job, first, count, a, true);
+    move_lines(job, first, count, transform(job, a, b), false);
 }
 
 static tiling choose_tiling(const shg_fft_pass *pass) {
