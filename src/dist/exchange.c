@@ -102,11 +102,14 @@ static void fill_gaps(const job *j) {
     }
 }
 
-/* Copies the boxes of the links that are sent, or of those received. */
-static void copy_links(const job *j, bool sent) {
+typedef enum { SENT, OWN, RECEIVED } link_kind;
+
+/* Copies the boxes of the links of one kind. */
+static void copy_links(const job *j, link_kind kind) {
     for (int i = 0; i < j->plan->link_count; i++) {
         const shg_link *link = &j->plan->links[i];
-        if (link->send != sent || (j->messages[i].bytes > 0 && in_place(j, link))) continue;
+        link_kind found = link->send ? SENT : link->peer == j->world->mesh.rank ? OWN : RECEIVED;
+        if (found != kind || (j->messages[i].bytes > 0 && in_place(j, link))) continue;
         for (int64_t n = 0; n < box_count(j, link); n++) {
             box b = box_at(j, link, n, j->messages[i].data);
             copy_block(j->world, b.to, b.from);
@@ -183,13 +186,19 @@ static void exchange_boxes(shg_world *world, const shg_exchange *e, const shg_bl
         fill_block(world, *to, e->fill);
     else if (!e->keep_rest && !plan->adds)
         fill_gaps(&j);
-    copy_links(&j, true);
-    if (plan->communicates) shg_transfer(world, j.messages, plan->link_count);
+    copy_links(&j, SENT);
+    bool own_first = e->meanwhile && !e->adjoint && !plan->adds;
+    if (own_first) copy_links(&j, OWN);
+    if (plan->communicates)
+        shg_transfer_while(world, j.messages, plan->link_count, e->meanwhile);
+    else
+        for (bool more = e->meanwhile; more;) more = e->meanwhile->step(e->meanwhile->arg);
     if (plan->adds && receives_any(plan)) {
         add_links(&j);
         if (e->fill != 0) fill_gaps(&j);
     } else {
-        copy_links(&j, false);
+        if (!own_first) copy_links(&j, OWN);
+        copy_links(&j, RECEIVED);
     }
     shg_device_give(world->device, buffer);
     free(j.messages);

@@ -24,10 +24,21 @@ static char *staging_for(shg_world *world, int64_t bytes) {
     return world->device->backend->host_memory ? NULL : shg_host_alloc(world, (size_t)bytes);
 }
 
-static int post(shg_world *world, const shg_message *message, char *data, MPI_Request *requests) {
+/* Over TCP, a short piece is sent at once. A long one first waits for its receiver's answer, which
+ * does not come while that rank is computing. */
+static int64_t piece_bytes(const shg_message *message, bool computing) {
+    enum { SHORT_BYTES = 48 << 10, MOST_PIECES = 256 };
+    if (!computing) return PIECE_BYTES;
+    int64_t bytes = shg_max_i64(SHORT_BYTES, shg_ceil_div(message->bytes, MOST_PIECES));
+    return shg_min_i64(bytes, PIECE_BYTES);
+}
+
+static int post(shg_world *world, const shg_message *message, char *data, bool computing,
+                MPI_Request *requests) {
     int posted = 0;
-    for (int64_t at = 0; at < message->bytes; at += PIECE_BYTES, posted++) {
-        int size = (int)shg_min_i64(PIECE_BYTES, message->bytes - at);
+    int64_t piece = piece_bytes(message, computing);
+    for (int64_t at = 0; at < message->bytes; at += piece, posted++) {
+        int size = (int)shg_min_i64(piece, message->bytes - at);
         if (message->send)
             MPI_Isend(data + at, size, MPI_BYTE, message->peer, 0, world->comm, &requests[posted]);
         else
@@ -37,7 +48,7 @@ static int post(shg_world *world, const shg_message *message, char *data, MPI_Re
 }
 
 static int post_all(shg_world *world, const shg_message *messages, int count, bool sends,
-                    char *staging, MPI_Request *requests) {
+                    char *staging, bool computing, MPI_Request *requests) {
     shg_device *device = world->device;
     int posted = 0;
     int64_t at = 0;
@@ -45,25 +56,39 @@ static int post_all(shg_world *world, const shg_message *messages, int count, bo
         if (m->send != sends || m->bytes == 0) continue;
         if (sends && staging)
             device->backend->download(device, staging + at, m->data, (size_t)m->bytes);
-        posted += post(world, m, staging ? staging + at : m->data, requests + posted);
+        posted += post(world, m, staging ? staging + at : m->data, computing, requests + posted);
         world->bytes_sent += sends ? m->bytes : 0;
         world->messages_sent += sends;
     }
     return posted;
 }
 
+/* MPI moves messages along only from within its own calls. */
+static void work_meanwhile(const shg_meanwhile *meanwhile, MPI_Request *requests, int count) {
+    int done = 0;
+    do {
+        if (!done) MPI_Testall(count, requests, &done, MPI_STATUSES_IGNORE);
+    } while (meanwhile->step(meanwhile->arg));
+}
+
 bool shg_transfer(shg_world *world, const shg_message *messages, int count) {
+    return shg_transfer_while(world, messages, count, NULL);
+}
+
+bool shg_transfer_while(shg_world *world, const shg_message *messages, int count,
+                        const shg_meanwhile *meanwhile) {
     int64_t bytes = 0, pieces = 0;
     for (int i = 0; i < count; i++) {
         bytes += messages[i].bytes;
-        pieces += shg_ceil_div(messages[i].bytes, PIECE_BYTES);
+        pieces += shg_ceil_div(messages[i].bytes, piece_bytes(&messages[i], meanwhile));
     }
     MPI_Request *requests = shg_host_alloc(world, (size_t)pieces * sizeof(MPI_Request));
     char *staging = staging_for(world, bytes);
     bool agreed = shg_agree(world);
     if (agreed) {
-        int posted = post_all(world, messages, count, false, staging, requests);
-        posted += post_all(world, messages, count, true, staging, requests + posted);
+        int posted = post_all(world, messages, count, false, staging, meanwhile, requests);
+        posted += post_all(world, messages, count, true, staging, meanwhile, requests + posted);
+        if (meanwhile) work_meanwhile(meanwhile, requests, posted);
         shg_wait(world, requests, posted);
         shg_device *device = world->device;
         int64_t at = 0;
@@ -164,7 +189,8 @@ bool shg_host_send_to_first(shg_world *world, int sender, void *data, int bytes)
     if (!shg_agree(world)) return false;
     MPI_Request request = MPI_REQUEST_NULL;
     shg_message message = {world->mesh.rank ? 0 : sender, world->mesh.rank != 0, data, bytes};
-    if (world->mesh.rank == 0 || world->mesh.rank == sender) post(world, &message, data, &request);
+    if (world->mesh.rank == 0 || world->mesh.rank == sender)
+        post(world, &message, data, false, &request);
     shg_wait(world, &request, 1);
     return true;
 }

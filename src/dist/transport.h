@@ -14,6 +14,18 @@ typedef struct {
 
 /* Sends and receives all of `messages`. Empty ones are skipped. */
 bool shg_transfer(shg_world *world, const shg_message *messages, int count);
+
+/* Local work, done in steps while messages travel. A step returns whether another is left. */
+typedef struct shg_meanwhile {
+    bool (*step)(void *arg);
+    void *arg;
+} shg_meanwhile;
+
+/* As shg_transfer(). It also does all of `meanwhile`, which may be null, unless it returns false.
+ */
+bool shg_transfer_while(shg_world *world, const shg_message *messages, int count,
+                        const shg_meanwhile *meanwhile);
+
 /* Sums dense device memory, in place, over the ranks along `axes`. */
 bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype, int64_t count);
 

@@ -134,10 +134,9 @@ static bool make_plan(request *r, shg_conv_plan *plan) {
 static shg_tensor forward(const shg_conv_plan *plan, shg_tensor x, shg_tensor weight,
                           shg_tensor bias, bool gelu) {
     shg_windows windows = shg_conv_windows(plan);
-    shg_tensor tensors[] = {
-        [SHG_CONV_X] =
-            shg_fetch_windows(x, &windows, &plan->source, &plan->dists[SHG_CONV_Y], SHG_ORDER_ANY),
-        [SHG_CONV_W] = weight};
+    if (!plan->overlaps)
+        x = shg_fetch_windows(x, &windows, &plan->source, &plan->dists[SHG_CONV_Y], SHG_ORDER_ANY);
+    shg_tensor tensors[] = {[SHG_CONV_X] = x, [SHG_CONV_W] = weight};
     bool fused = gelu && !shg_conv_partial(plan, SHG_CONV_Y);
     shg_tensor y = shg_conv_apply(plan, SHG_CONV_Y, tensors, bias, fused);
     return gelu && !fused ? shg_gelu(y) : y;
@@ -155,7 +154,8 @@ static shg_tensor transposed(const shg_conv_plan *plan, shg_tensor y, shg_tensor
         x = shg_conv_apply(plan, SHG_CONV_X, tensors, bias, false);
     } else {
         x = shg_conv_apply(plan, SHG_CONV_X, tensors, SHG_NONE, false);
-        x = shg_fold_windows(x, &windows, &source, &plan->dists[SHG_CONV_Y], SHG_ORDER_ANY);
+        if (!plan->overlaps)
+            x = shg_fold_windows(x, &windows, &source, &plan->dists[SHG_CONV_Y], SHG_ORDER_ANY);
         if (!shg_is_none(bias)) {
             shg_dist channels = shg_dist_whole(1, &source.shape[1]);
             channels.cuts[0] = source.cuts[1];
@@ -180,6 +180,7 @@ static shg_tensor convolve(request r, shg_tensor x, shg_tensor weight, shg_tenso
     if (shg_failed(ctx) || !shg_read_opts(ctx, r.name, opts, &r.opts, sizeof r.opts) ||
         !make_plan(&r, &plan))
         return shg_poison(ctx);
+    plan.overlaps = shg_conv_should_overlap(&ctx->world, &plan);
     shg_scope_begin(ctx);
     return shg_scope_end(
         ctx, (r.transposed ? transposed : forward)(&plan, x, weight, bias, r.opts.gelu));

@@ -15,6 +15,7 @@ typedef struct {
     shg_edge edges[SHG_CONV_AXES];
     shg_dist source;   /* x, before its windows are fetched */
     shg_dist dists[3]; /* x's windows, y and w, by shg_conv_form; none is partial */
+    bool overlaps; /* the Y and X forms take and give x itself, and exchange halos as they work */
 } shg_conv_plan;
 
 /* It points into `plan`. */
@@ -31,5 +32,12 @@ shg_axes shg_conv_partial(const shg_conv_plan *plan, shg_conv_form form);
  * needs a result that is not partial. */
 shg_tensor shg_conv_apply(const shg_conv_plan *plan, shg_conv_form form, const shg_tensor *tensors,
                           shg_tensor bias, bool gelu);
+
+/* Whether halos may be slow enough to be worth hiding. */
+bool shg_conv_should_overlap(const shg_world *world, const shg_conv_plan *plan);
+/* Runs the kernel's Y or X form on `blocks`, while it fetches their window from this rank's block
+ * `x`, or folds it into that. */
+void shg_conv_overlap(shg_world *world, const shg_conv_plan *plan, const shg_conv_params *params,
+                      const shg_block *blocks, const shg_block *x);
 
 #endif

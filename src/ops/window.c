@@ -81,8 +81,8 @@ bool shg_windows_are_blocks(const shg_windows *windows, const shg_dist *source,
     return true;
 }
 
-static shg_index_map window_map(shg_world *world, const shg_windows *windows,
-                                const shg_dist *source, const shg_dist *result) {
+shg_index_map shg_windows_map(shg_world *world, const shg_windows *windows, const shg_dist *source,
+                              const shg_dist *result) {
     shg_index_map map = {0};
     for (int d = 0; d < source->ndim; d++) {
         window_axis axis = {windows, source, result, d};
@@ -104,7 +104,7 @@ shg_tensor shg_fetch_windows(shg_tensor x, const shg_windows *windows, const shg
     if (shg_windows_are_blocks(windows, source, result)) return shg_to_dist(x, source);
     shg_world *world = &x.ctx->world;
     shg_dist dist = shg_windows_dist(world, windows, source, result);
-    shg_index_map map = window_map(world, windows, source, result);
+    shg_index_map map = shg_windows_map(world, windows, source, result);
     shg_tensor fetched = shg_remap(x, &dist, &map, 0, order);
     shg_map_free(&map);
     return fetched;
@@ -114,7 +114,7 @@ shg_tensor shg_fold_windows(shg_tensor y, const shg_windows *windows, const shg_
                             const shg_dist *result, shg_order order) {
     if (shg_failed(y.ctx)) return shg_poison(y.ctx);
     if (shg_windows_are_blocks(windows, source, result)) return shg_to_dist(y, source);
-    shg_index_map map = window_map(&y.ctx->world, windows, source, result);
+    shg_index_map map = shg_windows_map(&y.ctx->world, windows, source, result);
     shg_tensor folded = shg_remap_adjoint(y, source, &map, order);
     shg_map_free(&map);
     return folded;

@@ -50,6 +50,10 @@ shg_dist shg_windows_dist(shg_world *world, const shg_windows *windows, const sh
 bool shg_windows_are_blocks(const shg_windows *windows, const shg_dist *source,
                             const shg_dist *result);
 
+/* Where each cell of those windows comes from. The caller frees it. */
+shg_index_map shg_windows_map(shg_world *world, const shg_windows *windows, const shg_dist *source,
+                              const shg_dist *result);
+
 /* The windows of `x`, placed as shg_windows_dist() says. Differentiable. If they are the blocks of
  * `source`, this is shg_to_dist(), which may give `x` itself and ignores `order`. */
 shg_tensor shg_fetch_windows(shg_tensor x, const shg_windows *windows, const shg_dist *source,

@@ -1,5 +1,6 @@
 /* The values, gradients and errors of convolutions. */
 #include "support/harness.h"
+#include "tensor/context.h"
 
 #define CONV(...) SHG_OPTS(shg_conv_opts, __VA_ARGS__)
 
@@ -130,6 +131,39 @@ static void fused_gelu_matches_its_parts_on_every_split(void **state) {
     }
 }
 
+/* Halos hide behind the interior only if the ranks are on several hosts, as they seem here. */
+static void hiding_halos_changes_nothing(void **state) {
+    shg_ctx *ctx = *state;
+    const shg_conv_opts *options[] = {
+        CONV(.same = true, .gelu = true),
+        CONV(.stride = SHG_DIMS(2, 1), .padding = SHG_DIMS(3, 0), .edges = {SHG_EDGE_REFLECT}),
+        CONV(.dilation = SHG_DIMS(5, 2), .same = true,
+             .edges = {SHG_EDGE_PERIODIC, SHG_EDGE_PERIODIC})};
+    const shg_layout *splits[][2] = {
+        {shg_split(ctx, SHG_DIMS(2, 3)), NULL},
+        {split_as(ctx, 2, SHG_DIMS(40, 0, 3)), NULL},
+        {shg_split(ctx, SHG_DIMS(SHG_REPLICATE, 2)), shg_split(ctx, SHG_DIMS(0))}};
+    for (int i = 0; i < 18; i++) {
+        shg_step_begin(ctx);
+        shg_tensor found[2][7];
+        int64_t sent[2];
+        for (int hidden = 0; hidden < 2; hidden++) {
+            ctx->device.host_ranks = hidden ? 1 : shg_ranks(ctx);
+            shg_tensor in[] = {normal(ctx, SHG_DIMS(1, 2, 43, 21), splits[i / 6][0], 1),
+                               normal(ctx, SHG_DIMS(2, 2, 3, 4), splits[i / 6][1], 2),
+                               normal(ctx, SHG_DIMS(2), NULL, 3)};
+            shg_reset_counters(ctx);
+            shg_tensor y =
+                (i % 2 ? shg_conv_transpose : shg_conv)(in[0], in[1], in[2], options[i / 2 % 3]);
+            sent[hidden] = shg_count(ctx, SHG_BYTES_SENT);
+            two_orders(y, in, found[hidden]);
+        }
+        assert_int_equal(sent[1], sent[0]);
+        for (int k = 0; k < 7; k++) assert_close(found[1][k], found[0][k], 1e-11);
+        assert_int_equal(shg_step_end(ctx), SHG_OK);
+    }
+}
+
 static void types_are_promoted_and_an_empty_batch_works(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor y = box_sum(shg_cast(ramp(ctx, 4, SHG_DIMS(1, 3)), SHG_I64), 2, NULL);
@@ -223,6 +257,7 @@ int main(void) {
         CTX_TEST(a_result_of_the_same_size_keeps_the_split),
         MESH_TEST(the_transpose_is_the_adjoint_for_every_edge),
         MESH_TEST(fused_gelu_matches_its_parts_on_every_split),
+        MESH_TEST(hiding_halos_changes_nothing),
         CTX_TEST(types_are_promoted_and_an_empty_batch_works),
         CTX_TEST(bad_arguments_are_named),
         CTX_TEST(a_layer_applies_its_own_parameters),
