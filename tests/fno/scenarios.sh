@@ -74,7 +74,7 @@ learns() {
     holds "$(printed error) < 0.15"
     has_shape p.npy '20, 33, 33'
     fno 1 train --x 'd_x.npy[200:]' --y 'd_y.npy[200:]' --init deep/run/model.safetensors \
-        --dtype float64 --lr 1e-12 --epochs 1 --out tuned
+        --modes 4 --dtype float64 --lr 1e-12 --epochs 1 --out tuned
     near "$(metric tuned train_loss)" "$error" 1e-4
 }
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "fno/progress.h"
 #include "fno/run.h"
@@ -65,8 +66,9 @@ static _Noreturn void stop(fno_run *run, int number, double started) {
     check_weights(run, place.epoch);
     save(run);
     if (run->command->rank == 0)
-        fprintf(stderr, "\n%s: stopped in epoch %" PRId64 "; saved %s; add --resume to go on\n",
-                run->command->name, place.epoch + 1, run->checkpoint.chars);
+        fprintf(stderr, "%s%s: stopped in epoch %" PRId64 "; saved %s; add --resume to go on\n",
+                isatty(STDERR_FILENO) ? "\n" : "", run->command->name, place.epoch + 1,
+                run->checkpoint.chars);
     cli_exit(run->command, 128 + number);
 }
 

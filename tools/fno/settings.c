@@ -119,7 +119,14 @@ static cli_text key_of(const cli_flag *flag) {
     return key;
 }
 
+/* One count stands for all axes, so 4 and 4x4 are the same. */
+static void spell_out_modes(fno_settings *s, int64_t dims) {
+    if (s->modes.count == 1)
+        s->modes = (shg_dims){dims, {s->modes.at[0], s->modes.at[0], s->modes.at[0]}};
+}
+
 void settings_store(fno_settings *settings, shg_params *params) {
+    spell_out_modes(settings, settings->dims);
     setting_table table = table_of(settings);
     for (int i = 0; i < table.count; i++) {
         const cli_flag *flag = &table.at[i].flag;
@@ -139,8 +146,9 @@ static void take(cli_command *command, const shg_file *file, const char *path,
 static void check_file(cli_command *command, const fno_settings *saved, const char *path) {
     if (!saved->dims || !saved->modes.count || !saved->in_channels || !saved->out_channels)
         cli_fail(command, "%s is not a model of shg-fno: its metadata lacks the settings", path);
-    if (saved->normalize == NORMALIZE_POINT && saved->grid.count != saved->dims)
-        cli_fail(command, "%s is damaged: its grid does not match its number of axes", path);
+    if ((saved->normalize == NORMALIZE_POINT && saved->grid.count != saved->dims) ||
+        (saved->modes.count > 1 && saved->modes.count != saved->dims))
+        cli_fail(command, "%s is damaged: its grid or modes do not match its number of axes", path);
 }
 
 void settings_take(cli_command *command, fno_settings *settings, const char *path,
@@ -151,6 +159,8 @@ void settings_take(cli_command *command, fno_settings *settings, const char *pat
     setting_table theirs = table_of(&saved), ours = table_of(settings);
     for (int i = 0; i < theirs.count; i++) take(command, file, path, &theirs.at[i].flag);
     check_file(command, &saved, path);
+    spell_out_modes(&saved, saved.dims);
+    spell_out_modes(settings, saved.dims);
     for (int i = 0; i < ours.count; i++) {
         setting_role role = ours.at[i].role;
         const cli_flag *flag = &ours.at[i].flag;
