@@ -30,6 +30,8 @@ int main(void) {
     shg_save(spoiled(plain, 7, NAN), "nan.npy");
     shg_save(spoiled(plain, 9, -INFINITY), "inf.npy");
     shg_save(spoiled(plain, 3, 0), "zero.npy");
+    shg_save(spoiled(plain, 1, 1e22), "huge.npy");
+    shg_save(spoiled(plain, 2, 1e-25), "tiny.npy");
     shg_save(shg_full_like(plain, 2), "constant.npy");
     shg_save(shg_cast(plain, SHG_C64), "complex.npy");
     shg_save(cubes, "cubes.npy");

@@ -192,6 +192,9 @@ bad_input() {
     refused 3 'nan.npy has NaN in sample 7' train --x nan.npy --y plain.npy --batch 4 --out no
     refused 1 'sample 9' train "${plain[@]}" --test-x plain.npy --test-y inf.npy --out no
     refused 1 'all-zero target in sample 3' train --x plain.npy --y zero.npy --out no
+    refused 1 'too large to square in float32 in sample 1' train --x plain.npy --y huge.npy --out no
+    refused 1 'too small to square in float32 in sample 2' train --x plain.npy --y tiny.npy --out no
+    refused 1 'GB on each rank' train "${plain[@]}" --modes 1000000 --out no
     refused 1 'has 10 samples' train --x plain.npy --y 'plain.npy[1:]' --out no
     refused 1 'is 6x7, but' train --x plain.npy --y 'plain.npy[:,:,1:]' --out no
     refused 1 'is empty' train --x 'plain.npy[:0]' --y 'plain.npy[:0]' --out no

@@ -27,20 +27,30 @@ typedef struct {
     int64_t first, end, span;
 } zero_rule;
 
-static void check_sample(cli_command *command, const fno_array *array, zero_rule rule,
+/* `sizes` has each frame's sum of squares. A loss takes such sums in the model's precision. */
+static void check_sample(cli_command *command, const fno_array *array, bool single, zero_rule rule,
                          int64_t sample, const double *sizes) {
+    static const double least_single = 1e-34, most_single = 1e36;
     for (int64_t frame = 0, zeros = 0; frame < array->frames; frame++) {
         char where[64] = "";
         if (array->frames > 1) snprintf(where, sizeof where, ", at frame %" PRId64, frame);
-        if (!isfinite(sizes[frame]))
+        double size = sizes[frame];
+        if (!isfinite(size))
             cli_fail(command, "%s %s has %s in sample %" PRId64 "%s", array->flag, array->text,
-                     isnan(sizes[frame]) ? "NaN" : "an infinite or too large value", sample, where);
-        zeros = frame >= rule.first && frame < rule.end && sizes[frame] == 0 ? zeros + 1 : 0;
-        if (rule.span > 0 && zeros == rule.span)
+                     isnan(size) ? "NaN" : "an infinite or too large value", sample, where);
+        bool target = frame >= rule.first && frame < rule.end;
+        zeros = target && size <= (single ? least_single : 0) ? zeros + 1 : 0;
+        bool vanishes = rule.span > 0 && zeros == rule.span;
+        if (vanishes && size == 0)
             cli_fail(command,
                      "%s %s has an all-zero target in sample %" PRId64
                      "%s, so its relative error is undefined",
                      array->flag, array->text, sample, where);
+        if (vanishes || (target && single && size > most_single))
+            cli_fail(command,
+                     "%s %s has a target too %s to square in float32 in sample %" PRId64
+                     "%s; change its units, or train with --dtype float64",
+                     array->flag, array->text, vanishes ? "small" : "large", sample, where);
     }
 }
 
@@ -50,14 +60,16 @@ static void check_array(cli_command *command, const fno_array *array, const fno_
         shg_step_begin(model->ctx);
         shg_tensor piece = read_piece(array, model, first);
         int64_t count = shg_size(piece, 0);
-        shg_tensor sums = shg_sum_over(shg_abs(piece), axes_from(2, 3 + array->grid.count), false);
+        shg_tensor sums =
+            shg_sum_over(shg_square(piece), axes_from(2, 3 + array->grid.count), false);
         size_t bytes = (size_t)(count * array->frames) * sizeof(double);
         double *sizes = cli_allocate(command, bytes);
         shg_to_global(sums, sizes, bytes);
         if (shg_step_end(model->ctx) != SHG_OK)
             cli_fail(command, "%s: %s", array->flag, shg_error(model->ctx));
         for (int64_t i = 0; i < count; i++)
-            check_sample(command, array, rule, first + i, sizes + i * array->frames);
+            check_sample(command, array, model->settings->dtype == SHG_F32, rule, first + i,
+                         sizes + i * array->frames);
         free(sizes);
     }
 }

@@ -1,5 +1,6 @@
 /* shg-fno train: sets a run up from flags, data and earlier files, and writes its results. */
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "fno/commands.h"
 #include "fno/picture.h"
@@ -94,6 +95,25 @@ static void open_data(fno_run *run, const request *r) {
     interpret(run, &run->test);
 }
 
+/* Linux grants more memory than it has, and kills whoever then uses it. So refuse a model whose
+ * weights, gradients and two averages are sure not to fit. */
+static void check_size(const fno_run *run) {
+    const fno_settings *s = &run->settings;
+    double spectral = 1;
+    for (int a = 0; a < s->dims; a++)
+        spectral *= 2 * (double)s->modes.at[s->modes.count > 1 ? a : 0];
+    double weights =
+        (double)(s->layers * s->width * s->width) * (1 + spectral / run->command->ranks);
+    double needed = 4 * weights * (s->dtype == SHG_F64 ? 8 : 4);
+    double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    MPI_Allreduce(MPI_IN_PLACE, &memory, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    if (run->command->device == SHG_CPU && memory > 0 && needed > memory)
+        cli_fail(run->command,
+                 "--width %" PRId64
+                 " and --modes %s need %.3g GB on each rank, but a host has %.3g",
+                 s->width, cli_sizes_text(s->modes).chars, needed / 1e9, memory / 1e9);
+}
+
 static void build(fno_run *run) {
     const fno_settings *s = &run->settings;
     shg_ctx *ctx = run->command->ctx;
@@ -176,6 +196,7 @@ int fno_train(cli_command *command, int argc, char **argv) {
     bool resuming = resumes(&run, &r, model.chars);
     settle_settings(&run, &r, resuming);
     open_data(&run, &r);
+    check_size(&run);
     build(&run);
     check_data(&run);
     set_state(&run, &r, resuming);
