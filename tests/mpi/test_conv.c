@@ -164,6 +164,37 @@ static void hiding_halos_changes_nothing(void **state) {
     }
 }
 
+static int allocations_left;
+
+static void *scarce_allocate(shg_device *device, size_t bytes) {
+    return allocations_left-- > 0 ? shg_cpu_backend.allocate(device, bytes) : NULL;
+}
+
+/* A failed allocation empties the pool, so each step gets one allocation further. */
+static void memory_may_run_out_on_one_rank_at_any_point(void **state) {
+    (void)state;
+    for (int hidden = 0; hidden < 2; hidden++) {
+        shg_backend scarce = shg_cpu_backend;
+        shg_ctx *ctx = shg_open_on(MPI_COMM_WORLD, NULL, &scarce);
+        if (shg_rank(ctx) == shg_ranks(ctx) - 1) scarce.allocate = scarce_allocate;
+        if (hidden) ctx->device.host_ranks = 1;
+        int allowed = 0;
+        for (shg_status status = SHG_ERR_MEMORY; status != SHG_OK; allowed++) {
+            allocations_left = allowed;
+            shg_step_begin(ctx);
+            shg_tensor x = normal(ctx, SHG_DIMS(1, 3, 40, 9), shg_split(ctx, SHG_DIMS(2)), 1);
+            shg_tensor w = normal(ctx, SHG_DIMS(5, 3, 3, 3), NULL, 2);
+            shg_backward(shg_sum(shg_conv(x, w, SHG_NONE, CONV(.same = true, .gelu = true))));
+            status = shg_step_end(ctx);
+            assert_true(status == SHG_OK || status == SHG_ERR_MEMORY);
+            assert_int_equal(shg_count(ctx, SHG_BYTES_LIVE), 0);
+            assert_in_range(allowed, 0, 60);
+        }
+        assert_true(allowed > 5);
+        shg_close(ctx);
+    }
+}
+
 static void types_are_promoted_and_an_empty_batch_works(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor y = box_sum(shg_cast(ramp(ctx, 4, SHG_DIMS(1, 3)), SHG_I64), 2, NULL);
@@ -258,6 +289,7 @@ int main(void) {
         MESH_TEST(the_transpose_is_the_adjoint_for_every_edge),
         MESH_TEST(fused_gelu_matches_its_parts_on_every_split),
         MESH_TEST(hiding_halos_changes_nothing),
+        cmocka_unit_test(memory_may_run_out_on_one_rank_at_any_point),
         CTX_TEST(types_are_promoted_and_an_empty_batch_works),
         CTX_TEST(bad_arguments_are_named),
         CTX_TEST(a_layer_applies_its_own_parameters),
