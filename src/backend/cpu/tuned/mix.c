@@ -6,7 +6,13 @@
 
 #define UNROLLED _Pragma("GCC unroll 4")
 
-enum { ROWS = 4, COLUMNS = SHG_REGISTERS / 8, PACKED_FLOATS = 1 << 16, FETCH_FLOATS = 1024 };
+enum {
+    ROWS = 4,
+    COLUMNS = SHG_REGISTERS / 8,
+    PACKED_FLOATS = 1 << 16,
+    FETCH_FLOATS = 1024,
+    NEAR_FLOATS = 48
+};
 
 /* Each pair's real part twice, its imaginary part twice, and its parts swapped. */
 SHG_INLINE shg_vec reals(shg_vec v) {
@@ -81,34 +87,53 @@ static void pack(float *to, int64_t pitch, int64_t room, const float *from, int6
         }
 }
 
-SHG_INLINE void mix_tile(const mix *m, float *out, const float *a, const float *b, int rows,
-                         int64_t columns, int64_t count) {
+/* One tile over a stretch of the modes. `b` is packed, or else is read where it lies. */
+typedef struct {
+    float *out;
+    const float *a, *b;
+    int64_t columns, count;
+} tile;
+
+SHG_INLINE void mix_tile(const mix *m, tile t, int rows, bool packed) {
     int64_t depth = m->shape.depth, length = m->length, row_step = m->shape.columns * length;
+    int64_t b_depth = packed ? COLUMNS * SHG_LANES : m->shape.b_depth * length;
+    int64_t b_column = packed ? SHG_LANES : m->shape.b_column * length;
     shg_ivec turn = m->turn, conjugate = m->conjugate;
-    for (int64_t i = 0; i < count; i += SHG_LANES, a += m->a_pitch, b += m->b_pitch) {
+    for (int64_t i = 0; i < t.count;
+         i += SHG_LANES, t.a += m->a_pitch, t.b += packed ? m->b_pitch : SHG_LANES) {
         shg_vec sums[ROWS][COLUMNS] = {{{0}}};
         for (int64_t k = 0; k < depth; k++) {
             shg_vec right[COLUMNS], turned[COLUMNS];
             UNROLLED for (int c = 0; c < COLUMNS; c++) {
-                right[c] = shg_vload(b + (k * COLUMNS + c) * SHG_LANES);
+                right[c] = shg_vload(t.b + k * b_depth + c * b_column);
                 turned[c] = (shg_vec)((shg_ivec)swapped(right[c]) ^ turn);
+                if (!packed) fetch(t.b + k * b_depth + c * b_column, NEAR_FLOATS, 1);
             }
             UNROLLED for (int r = 0; r < rows; r++) {
-                shg_vec left = shg_vload(a + (k * rows + r) * SHG_LANES);
+                shg_vec left = shg_vload(t.a + (k * rows + r) * SHG_LANES);
                 UNROLLED for (int c = 0; c < COLUMNS; c++) sums[r][c] =
                     sums[r][c] + reals(left) * right[c] + imaginaries(left) * turned[c];
             }
         }
         UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int c = 0; c < COLUMNS; c++) {
-            if (c >= columns) continue;
-            float *to = out + r * row_step + c * length + i;
+            if (c >= t.columns) continue;
+            float *to = t.out + r * row_step + c * length + i;
             shg_vec sum = (shg_vec)((shg_ivec)sums[r][c] ^ conjugate);
-            fetch(to, ROWS * row_step, 1);
-            if (i + SHG_LANES <= count)
+            fetch(to, NEAR_FLOATS, 1);
+            if (i + SHG_LANES <= t.count)
                 shg_vstore(to, sum);
             else
-                shg_vstore_part(to, sum, (int)(count - i));
+                shg_vstore_part(to, sum, (int)(t.count - i));
         }
+    }
+}
+
+SHG_INLINE void mix_rows(const mix *m, tile t, int64_t rows, bool packed) {
+    switch (rows) {
+    case 1: mix_tile(m, t, 1, packed); break;
+    case 2: mix_tile(m, t, 2, packed); break;
+    case 3: mix_tile(m, t, 3, packed); break;
+    default: mix_tile(m, t, ROWS, packed);
     }
 }
 
@@ -121,8 +146,11 @@ static void mix_items(const mix *m, float *packed, int64_t first, int64_t end) {
         int64_t start = item / tiles * m->stretch, count = shg_min_i64(m->stretch, length - start);
         int64_t column = item % tiles * COLUMNS,
                 columns = shg_min_i64(COLUMNS, s->columns - column);
-        pack(packed_b, m->b_pitch, COLUMNS, m->b + column * s->b_column * length + start, columns,
-             s->b_column * length, s->depth, s->b_depth * length, count);
+        const float *b = m->b + column * s->b_column * length + start;
+        bool read_once = s->rows <= ROWS && columns == COLUMNS && count % SHG_LANES == 0;
+        if (!read_once)
+            pack(packed_b, m->b_pitch, COLUMNS, b, columns, s->b_column * length, s->depth,
+                 s->b_depth * length, count);
         for (int64_t row = 0; row < s->rows; row += ROWS) {
             int64_t rows = shg_min_i64(ROWS, s->rows - row);
             float *a = packed + row * s->depth * SHG_LANES,
@@ -130,12 +158,10 @@ static void mix_items(const mix *m, float *packed, int64_t first, int64_t end) {
             if (item == first || column == 0)
                 pack(a, m->a_pitch, rows, m->a + row * s->a_row * length + start, rows,
                      s->a_row * length, s->depth, s->a_depth * length, count);
-            switch (rows) {
-            case 1: mix_tile(m, out, a, packed_b, 1, columns, count); break;
-            case 2: mix_tile(m, out, a, packed_b, 2, columns, count); break;
-            case 3: mix_tile(m, out, a, packed_b, 3, columns, count); break;
-            default: mix_tile(m, out, a, packed_b, ROWS, columns, count);
-            }
+            if (read_once)
+                mix_rows(m, (tile){out, a, b, columns, count}, rows, false);
+            else
+                mix_rows(m, (tile){out, a, packed_b, columns, count}, rows, true);
         }
     }
 }

@@ -126,23 +126,50 @@ static recipe recipe_of(const shg_waves *plan, const int64_t *slots) {
     return made;
 }
 
-/* to[c][r] = from[r][c] */
-static void transpose(float *to, int64_t to_pitch, const float *from, int64_t from_pitch,
-                      int64_t rows, int64_t columns) {
 #if SHG_LANES >= 8
-    for (int64_t column = 0; rows >= 4 && columns >= 4 && column < columns; column += 4)
-        for (int64_t row = 0; row < rows;
-             row += 4) { /* the last squares overlap their neighbours */
-            int64_t r = shg_min_i64(row, rows - 4), c = shg_min_i64(column, columns - 4);
-            __m128 v[4];
-            for (int i = 0; i < 4; i++) v[i] = _mm_loadu_ps(from + (r + i) * from_pitch + c);
-            _MM_TRANSPOSE4_PS(v[0], v[1], v[2], v[3]);
-            for (int i = 0; i < 4; i++) _mm_storeu_ps(to + (c + i) * to_pitch + r, v[i]);
-        }
-    if (rows >= 4 && columns >= 4) return;
+SHG_INLINE __m256 load_halves(const float *low, const float *high) {
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1);
+}
+
+SHG_INLINE void transpose_8x4(float *to, int64_t to_pitch, const float *from, int64_t from_pitch) {
+    __m256 v[4];
+    for (int i = 0; i < 4; i++)
+        v[i] = load_halves(from + i * from_pitch, from + (i + 4) * from_pitch);
+    __m256 a = _mm256_unpacklo_ps(v[0], v[1]), b = _mm256_unpackhi_ps(v[0], v[1]);
+    __m256 c = _mm256_unpacklo_ps(v[2], v[3]), d = _mm256_unpackhi_ps(v[2], v[3]);
+    _mm256_storeu_ps(to, _mm256_shuffle_ps(a, c, 0x44));
+    _mm256_storeu_ps(to + to_pitch, _mm256_shuffle_ps(a, c, 0xEE));
+    _mm256_storeu_ps(to + 2 * to_pitch, _mm256_shuffle_ps(b, d, 0x44));
+    _mm256_storeu_ps(to + 3 * to_pitch, _mm256_shuffle_ps(b, d, 0xEE));
+}
 #endif
-    for (int64_t c = 0; c < columns; c++)
-        for (int64_t r = 0; r < rows; r++) to[c * to_pitch + r] = from[r * from_pitch + c];
+
+/* Copies between (channels, floats) of modes and (floats, channels) of parts. It follows a few
+ * channels at a time, as they lie far apart. The last tiles overlap their neighbours. */
+SHG_INLINE void transpose(float *to, const float *from, int64_t channel_step, int64_t channels,
+                          int64_t floats, bool to_modes) {
+    int64_t pitch = shg_pitch_of(channels);
+#if SHG_LANES >= 8
+    int64_t across = to_modes ? 4 : 8, along = to_modes ? 8 : 4;
+    if (channels >= across && floats >= along) {
+        for (int64_t channel = 0; channel < channels; channel += across)
+            for (int64_t first = 0; first < floats; first += along) {
+                int64_t c = shg_min_i64(channel, channels - across),
+                        i = shg_min_i64(first, floats - along);
+                if (to_modes)
+                    transpose_8x4(to + c * channel_step + i, channel_step, from + i * pitch + c,
+                                  pitch);
+                else
+                    transpose_8x4(to + i * pitch + c, pitch, from + c * channel_step + i,
+                                  channel_step);
+            }
+        return;
+    }
+#endif
+    for (int64_t c = 0; c < channels; c++)
+        for (int64_t i = 0; i < floats; i++)
+            to[to_modes ? c * channel_step + i : i * pitch + c] =
+                from[to_modes ? i * pitch + c : c * channel_step + i];
 }
 
 /* The real and imaginary parts of one row of amplitudes' sum, at `at`. */
@@ -207,69 +234,104 @@ static int64_t kept_floats(const shg_waves *plan) {
     return 2 * plan->axes[0].slots * plan->axes[1].slots * plan->axes[2].slots;
 }
 
-static int64_t mode_row_at(const shg_waves *plan, int64_t sample, const int64_t *slots) {
-    return sample * plan->channels * kept_floats(plan) +
-           2 * (slots[0] * plan->axes[1].slots + slots[1]) * plan->axes[2].slots;
+/* Rows of modes, which lie side by side in each channel of a sample. */
+typedef struct {
+    int64_t sample, outer, first, count; /* `outer` is the slot on axis 0, and `first` on axis 1 */
+} run;
+
+static int64_t run_start(const shg_waves *plan, run rows) {
+    return rows.sample * plan->channels * kept_floats(plan) +
+           2 * (rows.outer * plan->axes[1].slots + rows.first) * plan->axes[2].slots;
+}
+
+static void run_to_modes(const shg_waves *plan, float *modes, const float *amplitudes, float *parts,
+                         run rows) {
+    int64_t floats = 2 * plan->axes[SHG_LAST_AXIS].slots;
+    amplitudes += rows.sample * plan->sample_amplitudes;
+    for (int64_t i = 0; i < rows.count; i++) {
+        recipe r = recipe_of(plan, (int64_t[]){rows.outer, rows.first + i});
+        float *row = parts + i * floats * shg_pitch_of(plan->channels);
+        if (r.terms == 2)
+            mode_row(plan, row, amplitudes, r, 2);
+        else if (r.terms == 4)
+            mode_row(plan, row, amplitudes, r, 4);
+        else
+            mode_row(plan, row, amplitudes, r, r.terms);
+    }
+    transpose(modes + run_start(plan, rows), parts, kept_floats(plan), plan->channels,
+              rows.count * floats, true);
+}
+
+/* The next run of a share, whose rows number `outers` by `inners` in each sample. */
+static run next_run(const shg_waves *plan, int64_t row, int64_t end, int64_t outers,
+                    int64_t inners) {
+    int64_t count = shg_min_i64(shg_min_i64(shg_waves_run(plan), end - row), inners - row % inners);
+    return (run){row / inners / outers, row / inners % outers, row % inners, count};
 }
 
 void SHG_THIS_ISA(shg_amplitudes_to_modes)(const shg_waves *plan, float *modes,
                                            const float *amplitudes, float *scratch, int share,
                                            int shares) {
-    int64_t inner = plan->axes[1].slots, rows = plan->axes[0].slots * inner,
-            all = plan->samples * rows;
+    int64_t outers = plan->axes[0].slots, inners = plan->axes[1].slots,
+            all = plan->samples * outers * inners;
+    int64_t end = shg_even_offset(all, shares, share + 1);
     memset(scratch, 0, (size_t)shg_waves_scratch(plan) * sizeof *scratch);
-    for (int64_t row = shg_even_offset(all, shares, share);
-         row < shg_even_offset(all, shares, share + 1); row++) {
-        int64_t sample = row / rows, slots[] = {row % rows / inner, row % inner};
-        recipe r = recipe_of(plan, slots);
-        const float *from = amplitudes + sample * plan->sample_amplitudes;
-        if (r.terms == 2)
-            mode_row(plan, scratch, from, r, 2);
-        else if (r.terms == 4)
-            mode_row(plan, scratch, from, r, 4);
-        else
-            mode_row(plan, scratch, from, r, r.terms);
-        transpose(modes + mode_row_at(plan, sample, slots), kept_floats(plan), scratch,
-                  shg_pitch_of(plan->channels), 2 * plan->axes[SHG_LAST_AXIS].slots,
-                  plan->channels);
+    for (int64_t row = shg_even_offset(all, shares, share); row < end;) {
+        run rows = next_run(plan, row, end, outers, inners);
+        run_to_modes(plan, modes, amplitudes, scratch, rows);
+        row += rows.count;
     }
 }
 
-/* The slot of frequency `size` or its negative, or -1 if that is not kept or is a second zero. */
-static int64_t slot_of(const shg_wave_axis *axis, int64_t size, bool negative) {
-    if (negative) return size > 0 ? axis->slots - size : -1;
-    return size < (axis->slots + 1) / 2 ? size : -1;
+/* Whether the frequency in `slot` comes after its opposite, which is both kept and on the grid. */
+static bool follows_opposite(const shg_wave_axis *axis, int64_t slot) {
+    int64_t f = shg_mode_frequency(slot, axis->slots, false);
+    return f < 0 && -f != slot && (axis->phases[-2 * f] != 0 || axis->phases[1 - 2 * f] != 0);
 }
 
-/* The rows of modes whose frequencies differ only in sign feed the same amplitudes, so one thread
- * takes them all. */
+static void run_to_amplitudes(const shg_waves *plan, float *amplitudes, const float *modes,
+                              float *parts, run rows) {
+    int64_t floats = 2 * plan->axes[SHG_LAST_AXIS].slots;
+    if (rows.count <= 0) return;
+    transpose(parts, modes + run_start(plan, rows), kept_floats(plan), plan->channels,
+              rows.count * floats, false);
+    amplitudes += rows.sample * plan->sample_amplitudes;
+    for (int64_t i = 0; i < rows.count; i++) {
+        recipe r = recipe_of(plan, (int64_t[]){rows.outer, rows.first + i});
+        const float *row = parts + i * floats * shg_pitch_of(plan->channels);
+        bool add = follows_opposite(&plan->axes[0], rows.outer) ||
+                   follows_opposite(&plan->axes[1], rows.first + i);
+        if (r.terms == 1)
+            amplitude_rows(plan, amplitudes, row, r, 1, add);
+        else if (r.terms == 2)
+            amplitude_rows(plan, amplitudes, row, r, 2, add);
+        else if (r.terms == 4)
+            amplitude_rows(plan, amplitudes, row, r, 4, add);
+    }
+}
+
+/* Rows whose frequencies differ only in sign feed the same amplitudes, so one share takes them all,
+ * the positive ones first. */
 void SHG_THIS_ISA(shg_modes_to_amplitudes)(const shg_waves *plan, float *amplitudes,
                                            const float *modes, float *scratch, int share,
                                            int shares) {
-    int64_t inner = plan->axes[1].frequencies, rows = plan->axes[0].frequencies * inner,
-            all = plan->samples * rows;
+    const shg_wave_axis *outer = &plan->axes[0], *inner = &plan->axes[1];
+    int64_t all = plan->samples * outer->frequencies * inner->frequencies,
+            end = shg_even_offset(all, shares, share + 1);
     memset(scratch, 0, (size_t)shg_waves_scratch(plan) * sizeof *scratch);
-    for (int64_t row = shg_even_offset(all, shares, share);
-         row < shg_even_offset(all, shares, share + 1); row++) {
-        int64_t sample = row / rows;
-        bool first = true;
-        for (int signs = 0; signs < 4; signs++) {
-            int64_t slots[] = {slot_of(&plan->axes[0], row % rows / inner, signs & 2),
-                               slot_of(&plan->axes[1], row % inner, signs & 1)};
-            if (slots[0] < 0 || slots[1] < 0) continue;
-            recipe r = recipe_of(plan, slots);
-            if (r.terms == 0) continue;
-            transpose(scratch, shg_pitch_of(plan->channels),
-                      modes + mode_row_at(plan, sample, slots), kept_floats(plan), plan->channels,
-                      2 * plan->axes[SHG_LAST_AXIS].frequencies);
-            float *to = amplitudes + sample * plan->sample_amplitudes;
-            if (r.terms == 2)
-                amplitude_rows(plan, to, scratch, r, 2, !first);
-            else if (r.terms == 4)
-                amplitude_rows(plan, to, scratch, r, 4, !first);
-            else
-                amplitude_rows(plan, to, scratch, r, 1, !first);
-            first = false;
+    for (int64_t row = shg_even_offset(all, shares, share); row < end;) {
+        run sizes = next_run(plan, row, end, outer->frequencies, inner->frequencies), up = sizes,
+            down = sizes;
+        int64_t stop = sizes.first + sizes.count;
+        up.count = shg_min_i64(stop, (inner->slots + 1) / 2) - sizes.first;
+        down.first = inner->slots - stop + 1;
+        down.count = sizes.count - (sizes.first == 0);
+        for (int negative = 0; negative < 2; negative++) {
+            if (negative ? sizes.outer == 0 : sizes.outer >= (outer->slots + 1) / 2) continue;
+            up.outer = down.outer = negative ? outer->slots - sizes.outer : sizes.outer;
+            run_to_amplitudes(plan, amplitudes, modes, scratch, up);
+            run_to_amplitudes(plan, amplitudes, modes, scratch, down);
         }
+        row += sizes.count;
     }
 }

@@ -44,8 +44,13 @@ void SHG_THIS_ISA(shg_modes_to_amplitudes)(const shg_waves *plan, float *amplitu
                                            const float *modes, float *scratch, int share,
                                            int shares);
 
+/* The rows of modes, along the last axis, to convert at a time. */
+static inline int64_t shg_waves_run(const shg_waves *plan) {
+    return 1 + 128 / (1 + plan->axes[SHG_LAST_AXIS].slots);
+}
+
 static inline int64_t shg_waves_scratch(const shg_waves *plan) {
-    return 2 * plan->axes[SHG_LAST_AXIS].slots * shg_pitch_of(plan->channels);
+    return shg_waves_run(plan) * 2 * plan->axes[SHG_LAST_AXIS].slots * shg_pitch_of(plan->channels);
 }
 
 /* The pairs of the first axis, in all samples, are what threads share. */
