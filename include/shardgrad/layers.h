@@ -8,15 +8,16 @@
 
 SHG_BEGIN_DECLS
 
+/* Each list has a value for each axis of the window, or one value for all. */
 typedef struct {
     uint64_t size;
-    shg_dims stride;  /* one for each axis of the window; default: the window */
+    shg_dims stride;  /* default: the window */
     shg_dims padding; /* cells added at both ends, at most half the window; default: none */
 } shg_pool_opts;
 
-/* The mean, and the maximum, of each window on the last window.count axes.
- * Padding counts as zero in a mean, and never wins a maximum. NaN does win. At a tie, the first
- * cell takes the gradient. */
+/* The mean, and the maximum, of each window on the last window.count axes. Padding counts as zero
+ * in a mean, and never wins a maximum. NaN does win. At a tie, the first cell takes the gradient.
+ */
 SHG_API shg_tensor shg_avg_pool(shg_tensor x, shg_dims window, const shg_pool_opts *opts);
 SHG_API shg_tensor shg_max_pool(shg_tensor x, shg_dims window, const shg_pool_opts *opts);
 
@@ -51,7 +52,8 @@ typedef struct {
     double eps;      /* default: 1e-5 */
     double momentum; /* the batch's share in the running statistics; default: 0.1 */
     /* Both or neither, each (channels). Training updates them in place, with the unbiased variance,
-     * and once even under shg_recompute(). Evaluation uses them in place of the batch's. */
+     * and once even under shg_recompute(). Evaluation uses them in place of the batch's. Make them
+     * with shg_buffer_from(), from zeros and ones, to have them saved with the parameters. */
     shg_tensor running_mean, running_var;
 } shg_batch_norm_opts;
 

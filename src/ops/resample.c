@@ -59,6 +59,13 @@ static bool plan_pool(shg_ctx *ctx, const char *name, const shg_dist *dist, int 
     return true;
 }
 
+static shg_dims for_each_axis(shg_dims given, shg_dims defaults) {
+    if (given.count == 0) return defaults;
+    if (given.count != 1) return given;
+    while (given.count < defaults.count) given.at[given.count++] = given.at[0];
+    return given;
+}
+
 static shg_tensor pool(shg_tensor x, shg_dims window, const shg_pool_opts *given, bool greatest) {
     const char *name = greatest ? "max_pool" : "avg_pool";
     shg_ctx *ctx = x.ctx;
@@ -66,8 +73,8 @@ static shg_tensor pool(shg_tensor x, shg_dims window, const shg_pool_opts *given
     if (shg_failed(ctx) || !shg_read_opts(ctx, name, given, &opts, sizeof opts) ||
         !check_axes(ctx, name, window.count))
         return shg_poison(ctx);
-    if (opts.stride.count == 0) opts.stride = window;
-    if (opts.padding.count == 0) opts.padding = (shg_dims){window.count, {0}};
+    opts.stride = for_each_axis(opts.stride, window);
+    opts.padding = for_each_axis(opts.padding, (shg_dims){window.count, {0}});
     if (opts.stride.count != window.count || opts.padding.count != window.count)
         return shg_fail(ctx, SHG_ERR_ARGUMENT,
                         "%s: the window has %" PRId64 " axes, but the stride has %" PRId64

@@ -85,6 +85,13 @@ static void each_has_second_derivatives(void **state) {
     }
 }
 
+static void an_empty_batch_passes_through(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor x = shg_require_grad(
+        shg_zeros(ctx, SHG_F32, SHG_DIMS(0, 2, 5, 4), shg_split(ctx, SHG_DIMS(2))));
+    for (int kind = 0; kind < H1; kind++) assert_close(shg_grad(layer(x, kind), x), x, 0);
+}
+
 /* Large enough for threads and for several runs of lanes. */
 static void splits_orders_and_threads_change_nothing(void **state) {
     (void)state;
@@ -114,7 +121,7 @@ static void only_halos_and_lines_are_sent(void **state) {
     shg_tensor x =
         shg_normal(ctx, SHG_F32, SHG_DIMS(1, 1, rows, WIDTH), shg_split(ctx, SHG_DIMS(2)), 1);
     const shg_pool_opts *same =
-        SHG_OPTS(shg_pool_opts, .stride = SHG_DIMS(1, 1), .padding = SHG_DIMS(1, 1));
+        SHG_OPTS(shg_pool_opts, .stride = SHG_DIMS(1), .padding = SHG_DIMS(1));
     int64_t before = shg_count(ctx, SHG_BYTES_LIVE);
     sent_by_all(ctx);
     shg_release(shg_max_pool(x, SHG_DIMS(3, 3), same));
@@ -206,6 +213,7 @@ int main(void) {
         MESH_TEST(each_has_second_derivatives),
         cmocka_unit_test(splits_orders_and_threads_change_nothing),
         CTX_TEST(only_halos_and_lines_are_sent),
+        CTX_TEST(an_empty_batch_passes_through),
         CTX_TEST(softmax_does_not_overflow),
         CTX_TEST(dropout_keeps_the_mean_and_rests_in_evaluation),
         CTX_TEST(h1_weighs_in_the_differences),

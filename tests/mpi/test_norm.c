@@ -124,6 +124,13 @@ static void compare_with_plain_ops(shg_tensor x, int kind) {
     shg_grads(y, in, 3, got, opts);
     shg_grads(plain, in, 3, want, opts);
     for (int i = 0; i < 3; i++) assert_close(got[i], want[i], 1e-11);
+
+    shg_tensor narrow[3];
+    for (int i = 0; i < 3; i++) narrow[i] = shg_cast(in[i], SHG_F32);
+    y = norm(narrow, &kind);
+    assert_close(y, plain, 1e-6);
+    shg_grads(y, narrow, 3, got, opts);
+    for (int i = 0; i < 3; i++) assert_close(got[i], want[i], 1e-5);
 }
 
 /* Large enough for threads, with rows longer and shorter than a kernel's run, in both orders. */
@@ -133,7 +140,7 @@ static void fused_kernels_equal_plain_ops(void **state) {
     for (int kind = 0; kind < NORMS; kind++) {
         shg_step_begin(ctx);
         const shg_layout *layout = shg_split(ctx, SHG_DIMS(1 + kind % 3));
-        compare_with_plain_ops(shg_normal(ctx, SHG_F64, SHG_DIMS(2, 6, 11, 301), layout, 3), kind);
+        compare_with_plain_ops(shg_normal(ctx, SHG_F64, SHG_DIMS(2, 6, 5, 601), layout, 3), kind);
         shg_tensor stored = shg_normal(ctx, SHG_F64, SHG_DIMS(1, 83, 71, 6), layout, 4);
         compare_with_plain_ops(shg_permute(stored, SHG_DIMS(0, 3, 1, 2)), kind);
         assert_int_equal(shg_step_end(ctx), SHG_OK);
@@ -151,6 +158,17 @@ static void each_has_second_derivatives(void **state) {
         shg_gradcheck(norm, in, 3, &kind,
                       SHG_OPTS(shg_gradcheck_opts, .quick = 1, .second_order = 1));
         assert_ok(ctx);
+    }
+}
+
+static void an_empty_batch_gives_zero_gradients(void **state) {
+    shg_ctx *ctx = *state;
+    for (int kind = 0; kind < NORMS; kind++) {
+        shg_tensor in[3], grads[3];
+        draw_inputs(shg_zeros(ctx, SHG_F64, SHG_DIMS(0, 6, 2, 3), shg_split(ctx, SHG_DIMS(1))),
+                    kind, in);
+        shg_grads(norm(in, &kind), in, 3, grads, NULL);
+        for (int i = 0; i < 3; i++) assert_close(grads[i], shg_full_like(in[i], 0), 0);
     }
 }
 
@@ -207,6 +225,7 @@ int main(void) {
         CTX_TEST(running_statistics_are_saved_with_the_parameters),
         cmocka_unit_test(fused_kernels_equal_plain_ops),
         MESH_TEST(each_has_second_derivatives),
+        CTX_TEST(an_empty_batch_gives_zero_gradients),
         CTX_TEST(only_statistics_are_sent),
         CTX_TEST(bad_arguments_are_named),
     };

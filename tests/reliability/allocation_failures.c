@@ -85,6 +85,32 @@ static shg_tensor mixed_network(const model *m, shg_tensor x) {
     return shg_sub(h, shg_max(shg_cat((shg_tensor[]){h, x}, 2, 2)));
 }
 
+static shg_status next_cell(const shg_custom_args *args) {
+    shg_block u = args->in[0], v = args->out[0];
+    for (int64_t i = 0; i < v.shape[0]; i++) SHG_AT(float, v, i) = SHG_AT(float, u, i + 1);
+    return SHG_OK;
+}
+
+static shg_status next_cell_backward(const shg_custom_args *args) {
+    shg_block du = args->grad_in[0], dv = args->grad_out[0];
+    for (int64_t i = 0; i < dv.shape[0]; i++) SHG_AT(float, du, i + 1) += SHG_AT(float, dv, i);
+    return SHG_OK;
+}
+
+static shg_tensor layer_network(const model *m, shg_tensor x) {
+    shg_tensor scale = shg_reshape(shg_sum(shg_params_get(m->params, "kernel")), SHG_DIMS(1));
+    shg_tensor h = shg_max_pool(shg_batch_norm(x, scale, scale, NULL), SHG_DIMS(2, 2), NULL);
+    h = shg_interpolate(shg_softmax(h, 2), SHG_DIMS(5, 4), SHG_LINEAR);
+    shg_tensor line = shg_select(shg_select(shg_select(h, 3, 0), 1, 0), 0, 0);
+    line = shg_custom(&line, 1,
+                      SHG_OPTS(shg_custom_op, .halo_high = SHG_DIMS(1), .cpu = next_cell,
+                               .cpu_backward = next_cell_backward));
+    shg_tensor rows =
+        shg_arange(m->ctx, SHG_I64, 5,
+                   shg_with_sizes(shg_split(m->ctx, SHG_DIMS(0)), 0, (int64_t[]){0, 4, 1}, 3));
+    return shg_index_add(h, 2, rows, shg_mul(x, shg_unsqueeze(line, 1)));
+}
+
 static model open_model(void) {
     model m = {.ctx = shg_open(MPI_COMM_WORLD, SHG_OPTS(shg_ctx_opts, .threads = 1))};
     m.params = shg_params_new(m.ctx);
@@ -154,8 +180,14 @@ static void a_step_of_other_ops_survives_each_failure(void **state) {
     fail_each_allocation(mixed_network);
 }
 
+static void a_step_of_layers_survives_each_failure(void **state) {
+    (void)state;
+    fail_each_allocation(layer_network);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(an_fno_step_survives_each_failure),
+                                       cmocka_unit_test(a_step_of_layers_survives_each_failure),
                                        cmocka_unit_test(a_step_of_other_ops_survives_each_failure)};
     return RUN_MPI_TESTS(tests);
 }

@@ -1,19 +1,21 @@
 /* Operands are read into short arrays of doubles, so one vector loop serves every type and stride.
- * An operand that has not moved since the last run is not read again. */
+ * An operand that has not moved since the last run is not read again. In the usual case, x and the
+ * gradient are float32 with no gaps, and are read where they lie. */
 #include "backend/norm.h"
 
 #include "backend/cpu/tuned/simd.h"
 
-enum { RUN = 256, SUM_LANES = 16, PARALLEL_ELEMENTS = 1 << 15 };
+enum { RUN = 512, PARALLEL_ELEMENTS = 1 << 15 };
 
 /* A run of elements on the last axis, or several whole rows of it if they are short. */
 typedef struct {
     _Alignas(64) double values[SHG_NORM_INPUTS][RUN];
     int64_t loaded_at[SHG_NORM_INPUTS], loaded[SHG_NORM_INPUTS];
+    const float *x, *grad; /* if they are read in place */
     int64_t rows, length, out_at;
 } run;
 
-typedef void run_fn(const shg_norm_operands *o, const run *r);
+typedef void run_fn(const shg_norm_operands *o, const run *r, bool in_place);
 
 SHG_INLINE void load(double *restrict to, const shg_block *from, int64_t at, int64_t count) {
     int64_t step = from->strides[from->ndim - 1];
@@ -58,10 +60,36 @@ SHG_INLINE int64_t offset_of(const shg_block *block, const int64_t *index) {
     return at;
 }
 
+SHG_INLINE bool is_plain(const run *r, const shg_block *block) {
+    return !block->data || (block->dtype == SHG_F32 && block->strides[block->ndim - 1] == 1 &&
+                            (r->rows == 1 || rows_join(r, block)));
+}
+
+SHG_INLINE void visit_run(const shg_norm_operands *o, run *r, const int64_t *index, run_fn *visit) {
+    bool in_place = is_plain(r, &o->in[SHG_NORM_X]) && is_plain(r, &o->in[SHG_NORM_GRAD]);
+    r->out_at = offset_of(o->out, index);
+    for (int i = 0; i < SHG_NORM_INPUTS; i++) {
+        const shg_block *from = &o->in[i];
+        if (!from->data) continue;
+        int64_t at = offset_of(from, index);
+        if (in_place && i == SHG_NORM_X)
+            r->x = (const float *)from->data + at;
+        else if (in_place && i == SHG_NORM_GRAD)
+            r->grad = (const float *)from->data + at;
+        else
+            load_run(r, i, from, at);
+    }
+    if (in_place)
+        visit(o, r, true);
+    else
+        visit(o, r, false);
+}
+
 SHG_INLINE void for_each_run(const shg_norm_operands *o, run_fn *visit) {
     const shg_block *x = &o->in[SHG_NORM_X];
     if (shg_block_count(x) == 0) return;
     run r;
+    r.x = r.grad = NULL;
     for (int i = 0; i < SHG_NORM_INPUTS; i++) {
         r.loaded_at[i] = r.loaded[i] = 0;
         for (int j = 0; !o->in[i].data && j < RUN; j++) r.values[i][j] = shg_norm_default(i);
@@ -71,75 +99,88 @@ SHG_INLINE void for_each_run(const shg_norm_operands *o, run_fn *visit) {
     while (index[0] < x->shape[0]) {
         r.length = shg_min_i64(RUN, x->shape[last] - index[last]);
         r.rows = most_rows > 1 ? shg_min_i64(most_rows, x->shape[last - 1] - index[last - 1]) : 1;
-        r.out_at = offset_of(o->out, index);
-        for (int i = 0; i < SHG_NORM_INPUTS; i++)
-            if (o->in[i].data) load_run(&r, i, &o->in[i], offset_of(&o->in[i], index));
-        visit(o, &r);
+        visit_run(o, &r, index, visit);
         index[last] += r.length;
         if (r.rows > 1) index[last - 1] += r.rows - 1;
         for (int d = last; d > 0 && index[d] == x->shape[d]; index[--d]++) index[d] = 0;
     }
 }
 
-SHG_INLINE double z_at(const run *r, int64_t j) {
-    return (r->values[SHG_NORM_X][j] - r->values[SHG_NORM_MEAN][j]) * r->values[SHG_NORM_SCALE][j];
+SHG_INLINE double z_at(const run *r, int64_t j, bool in_place) {
+    double x = in_place ? r->x[j] : r->values[SHG_NORM_X][j];
+    return (x - r->values[SHG_NORM_MEAN][j]) * r->values[SHG_NORM_SCALE][j];
 }
 
-SHG_INLINE double u_at(const run *r, int64_t j, bool grad) {
-    return grad ? r->values[SHG_NORM_GRAD][j] * r->values[SHG_NORM_WEIGHT][j] : z_at(r, j);
+SHG_INLINE double u_at(const run *r, int64_t j, bool grad, bool in_place) {
+    if (!grad) return z_at(r, j, in_place);
+    return (in_place ? r->grad[j] : r->values[SHG_NORM_GRAD][j]) * r->values[SHG_NORM_WEIGHT][j];
 }
 
-SHG_INLINE void add_row(const shg_norm_operands *o, const run *r, int64_t row, bool grad) {
-    double *restrict first = (double *)o->out[0].data + r->out_at + row * row_stride(o->out);
-    double *restrict second = (double *)o->out[1].data + r->out_at + row * row_stride(o->out);
-    int64_t step = o->out->strides[o->out->ndim - 1], length = r->length, at = row * length;
-    if (step != 0) {
-        for (int64_t j = 0; j < length; j++) {
-            double u = u_at(r, at + j, grad), z = z_at(r, at + j);
-            first[j * step] += u;
-            second[j * step] += u * z;
+SHG_INLINE void add_rows(const shg_norm_operands *o, const run *r, bool grad, bool in_place) {
+    double *first = (double *)o->out[0].data + r->out_at;
+    double *second = (double *)o->out[1].data + r->out_at;
+    int64_t step = o->out->strides[o->out->ndim - 1], next = row_stride(o->out), length = r->length;
+    for (int64_t at = 0; at < r->rows * length; at += length, first += next, second += next) {
+        if (step == 1) {
+#pragma omp simd
+            for (int64_t j = 0; j < length; j++) {
+                double u = u_at(r, at + j, grad, in_place), z = z_at(r, at + j, in_place);
+                first[j] += u;
+                second[j] += u * z;
+            }
+        } else if (step == 0) {
+            double sum = 0, moment = 0;
+#pragma omp simd reduction(+ : sum, moment)
+            for (int64_t j = at; j < at + length; j++) {
+                sum += u_at(r, j, grad, in_place);
+                moment += u_at(r, j, grad, in_place) * z_at(r, j, in_place);
+            }
+            *first += sum;
+            *second += moment;
+        } else {
+            for (int64_t j = 0; j < length; j++) {
+                first[j * step] += u_at(r, at + j, grad, in_place);
+                second[j * step] += u_at(r, at + j, grad, in_place) * z_at(r, at + j, in_place);
+            }
         }
-        return;
     }
-    double sum = 0, moment = 0;
-#pragma omp simd reduction(+ : sum, moment) simdlen(SUM_LANES)
-    for (int64_t j = at; j < at + length; j++) {
-        sum += u_at(r, j, grad);
-        moment += u_at(r, j, grad) * z_at(r, j);
-    }
-    *first += sum;
-    *second += moment;
 }
 
-SHG_INLINE void sum_run(const shg_norm_operands *o, const run *r) {
-    for (int64_t row = 0; row < r->rows; row++)
-        if (o->in[SHG_NORM_GRAD].data)
-            add_row(o, r, row, true);
-        else
-            add_row(o, r, row, false);
-}
-
-SHG_INLINE void store(const shg_block *out, int64_t at, const double *from, int64_t count) {
-    int64_t step = out->strides[out->ndim - 1];
-    if (out->dtype == SHG_F64)
-        for (int64_t j = 0; j < count; j++) ((double *)out->data)[at + j * step] = from[j];
-    else
-        for (int64_t j = 0; j < count; j++) ((float *)out->data)[at + j * step] = (float)from[j];
-}
-
-SHG_INLINE void apply_run(const shg_norm_operands *o, const run *r) {
-    const double(*v)[RUN] = r->values;
-    int64_t count = r->rows * r->length, length = rows_join(r, o->out) ? count : r->length;
-    double results[RUN];
+SHG_INLINE void sum_run(const shg_norm_operands *o, const run *r, bool in_place) {
     if (o->in[SHG_NORM_GRAD].data)
-        for (int64_t j = 0; j < count; j++)
-            results[j] = shg_norm_input_grad(z_at(r, j), v[SHG_NORM_SCALE][j], u_at(r, j, true),
-                                             v[SHG_NORM_SHIFT][j], v[SHG_NORM_SLOPE][j]);
+        add_rows(o, r, true, in_place);
     else
-        for (int64_t j = 0; j < count; j++)
-            results[j] = z_at(r, j) * v[SHG_NORM_WEIGHT][j] + v[SHG_NORM_SHIFT][j];
-    for (int64_t done = 0, at = r->out_at; done < count; done += length, at += row_stride(o->out))
-        store(o->out, at, results + done, length);
+        add_rows(o, r, false, in_place);
+}
+
+SHG_INLINE double result_at(const run *r, int64_t j, bool grad, bool in_place) {
+    const double(*v)[RUN] = r->values;
+    double z = z_at(r, j, in_place);
+    if (!grad) return z * v[SHG_NORM_WEIGHT][j] + v[SHG_NORM_SHIFT][j];
+    return shg_norm_input_grad(z, v[SHG_NORM_SCALE][j], u_at(r, j, true, in_place),
+                               v[SHG_NORM_SHIFT][j], v[SHG_NORM_SLOPE][j]);
+}
+
+SHG_INLINE void store_rows(const shg_block *out, const run *r, bool grad, bool in_place) {
+    int64_t count = r->rows * r->length, length = rows_join(r, out) ? count : r->length;
+    int64_t step = out->strides[out->ndim - 1];
+    for (int64_t done = 0, at = r->out_at; done < count; done += length, at += row_stride(out))
+        if (out->dtype == SHG_F64) {
+            double *restrict to = (double *)out->data + at;
+            for (int64_t j = 0; j < length; j++)
+                to[j * step] = result_at(r, done + j, grad, in_place);
+        } else {
+            float *restrict to = (float *)out->data + at;
+            for (int64_t j = 0; j < length; j++)
+                to[j * step] = (float)result_at(r, done + j, grad, in_place);
+        }
+}
+
+SHG_INLINE void apply_run(const shg_norm_operands *o, const run *r, bool in_place) {
+    if (o->in[SHG_NORM_GRAD].data)
+        store_rows(o->out, r, true, in_place);
+    else
+        store_rows(o->out, r, false, in_place);
 }
 
 /* The axis to deal among threads: the outermost that is long enough and not summed, or else the

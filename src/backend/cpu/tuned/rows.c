@@ -86,8 +86,9 @@ shg_status SHG_THIS_ISA(shg_cpu_take_rows)(shg_device *device, const shg_block *
 #define DEFINE_ADD(name, type)                                                                     \
     SHG_INLINE void name(void *table, const void *list, int64_t count, int64_t to_step,            \
                          int64_t from_step, int parts) {                                           \
-        type *restrict to = table;                                                                 \
-        const type *restrict from = list;                                                          \
+        typedef type number;                                                                       \
+        number *restrict to = table;                                                               \
+        const number *restrict from = list;                                                        \
         if (to_step == 1 && from_step == 1)                                                        \
             for (int64_t j = 0; j < count * parts; j++) to[j] += from[j];                          \
         else if (to_step == 1 && from_step == 0 && parts == 1)                                     \
