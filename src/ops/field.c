@@ -67,6 +67,30 @@ shg_spec shg_field_spec(shg_dtype dtype, const shg_dist *dist, int64_t channels)
     return spec;
 }
 
+static bool as_field_rule(shg_call *call) {
+    shg_dist field = shg_field_dist(call->world, &call->in[0].dist);
+    call->out[0] = call->in[0] =
+        shg_field_spec(*(const shg_dtype *)call->attrs, &field, field.shape[1]);
+    return true;
+}
+
+static void as_field_forward(shg_call *call) {
+    call->blocks[0] = call->blocks[1];
+}
+
+static void as_field_backward(shg_back *back) {
+    back->gx[0] = back->gy[0];
+}
+
+shg_tensor shg_as_field(shg_tensor x, shg_dtype dtype) {
+    static const shg_op op = {.name = "as_field",
+                              .rule = as_field_rule,
+                              .forward = as_field_forward,
+                              .backward = as_field_backward,
+                              .view = true};
+    return shg_apply(&op, &x, 1, &dtype, sizeof dtype);
+}
+
 void shg_need_whole(shg_spec *weight, shg_dtype dtype) {
     weight->dtype = dtype;
     weight->dist = shg_dist_whole(weight->dist.ndim, weight->dist.shape);

@@ -15,6 +15,9 @@ const shg_value *shg_operand(shg_ctx *ctx, const char *name, const char *what, s
 
 /* The placement that kernels need: summed, and with all of a point's channels on one rank. */
 shg_dist shg_field_dist(shg_world *world, const shg_dist *dist);
+/* `x` in that placement and the kernels' order, so that several ops share the copy if it takes one.
+ */
+shg_tensor shg_as_field(shg_tensor x, shg_dtype dtype);
 
 /* For rules. The real type that a call's inputs promote to. */
 shg_dtype shg_field_dtype(const shg_call *call);

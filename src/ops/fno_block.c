@@ -121,8 +121,8 @@ static void fused_backward(shg_back *back, shg_tensor gy, bool gelu) {
 }
 
 static void block_backward(shg_back *back) {
-    (back->recording ? recorded_backward : fused_backward)(back, shg_summed(back->gy[0]),
-                                                           *(const bool *)back->attrs);
+    shg_tensor gy = shg_as_field(back->gy[0], back->out[0].dtype);
+    (back->recording ? recorded_backward : fused_backward)(back, gy, *(const bool *)back->attrs);
 }
 
 shg_tensor shg_pointwise(shg_tensor x, shg_tensor weight, shg_tensor bias) {
@@ -158,6 +158,7 @@ static shg_tensor apply_block(shg_tensor *in, bool gelu) {
         shg_tensor a = gelu ? shg_gelu(in[X]) : in[X];
         return shg_add(shg_pointwise(a, in[WEIGHT], in[BIAS]), shg_spectral_conv(a, in[SPECTRAL]));
     }
+    in[X] = shg_as_field(in[X], x->dtype);
     shg_no_grad_begin(ctx);
     in[X_MODES] =
         shg_modes_beside(shg_analyse(in[X], &spectral->dist, false, gelu), &spectral->dist);

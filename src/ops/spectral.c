@@ -26,7 +26,7 @@ bool shg_check_spectral(shg_ctx *ctx, const char *name, const shg_dist *x, shg_t
 
 /* Both costs are in multiply-adds of the tuned kernels, for one channel at one point. */
 bool shg_prefer_fft(const shg_dist *field, const shg_dist *weight, shg_dtype dtype) {
-    enum { FFT_PASSES = 100, FFT_LEVEL = 9, UNTUNED = 8, TRANSPOSES = 4 };
+    enum { FFT_PASSES = 40, FFT_LEVEL = 6, UNTUNED = 16, TRANSPOSES = 4 };
     double products = 0, kept_share = 1, fft = FFT_PASSES;
     for (int d = field->ndim - 1; d >= 2; d--) {
         double n = (double)field->shape[d];

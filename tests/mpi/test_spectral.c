@@ -122,13 +122,16 @@ static void test_block_equals_its_parts(void **state) {
     shg_ctx *ctx = *state;
     block_case cases[] = {
         {SHG_DIMS(3, 5, 23), SHG_DIMS(6), .gelu = true},
-        {SHG_DIMS(1, 2, 700), SHG_DIMS(350), .gelu = true},
+        {SHG_DIMS(1, 2, 900), SHG_DIMS(450), .gelu = true},
+        {SHG_DIMS(0, 2, 5, 4), SHG_DIMS(2, 2), .width = 4},
+        {SHG_DIMS(2, 0, 5, 4), SHG_DIMS(2, 2), .gelu = true},
+        {SHG_DIMS(2, 2, 5, 4), SHG_DIMS(0, 2), .width = 4},
         {SHG_DIMS(2, 20, 9, 12), SHG_DIMS(4, 3), .gelu = false},
         {SHG_DIMS(2, 2, 9, 7), SHG_DIMS(5, 9), SHG_DIMS(2, 1), .width = 8},
         {SHG_DIMS(2, 2, 9, 7), SHG_DIMS(4, 2), SHG_DIMS(0, 3), .width = 8, .gelu = true},
         {SHG_DIMS(1, 3, 5, 4, 6), SHG_DIMS(4, 4, 2), SHG_DIMS(1, 1, 1), .width = 6},
     };
-    for (int i = 0; i < 12; i++) {
+    for (int i = 0; i < 2 * (int)(sizeof cases / sizeof *cases); i++) {
         shg_tensor in[6];
         int count = draw_block(ctx, &cases[i / 2], i % 2 ? SHG_F64 : SHG_F32,
                                shg_split(ctx, SHG_DIMS(2, i % 4 < 2 ? 0 : 1)), in);

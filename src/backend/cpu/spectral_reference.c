@@ -26,6 +26,12 @@ static double complex pair(double real, double imag) {
     return both.value;
 }
 
+/* Without the care for infinities that makes C's own product slow. */
+static double complex times(double complex a, double complex b) {
+    return pair(creal(a) * creal(b) - cimag(a) * cimag(b),
+                creal(a) * cimag(b) + cimag(a) * creal(b));
+}
+
 static double complex get_pair(const shg_block *block, int64_t at) {
     return pair(get(block, 2 * at), get(block, 2 * at + 1));
 }
@@ -100,7 +106,7 @@ static double complex *transform_plane(const transform *t, double complex *plane
                     to_modes ? t->basis[d][i * points + j] : conj(t->basis[d][j * points + i]);
                 if (factor == 0) continue; /* a mode that the grid lacks, whatever it holds */
                 for (int64_t k = 0; k < inner; k++)
-                    out[row * inner + k] += factor * source[j * inner + k];
+                    out[row * inner + k] += times(factor, source[j * inner + k]);
             }
         }
         double complex *used = in;
@@ -308,7 +314,7 @@ shg_status shg_reference_mix(shg_device *device, const shg_block *blocks, const 
                 get_pair(&blocks[1], (row * s.a_row + k * s.a_depth) * s.modes + mode);
             double complex b =
                 get_pair(&blocks[2], (k * s.b_depth + column * s.b_column) * s.modes + mode);
-            sum += (form == SHG_MIX_AHB ? conj(a) : a) * (form == SHG_MIX_ABH ? conj(b) : b);
+            sum += times(form == SHG_MIX_AHB ? conj(a) : a, form == SHG_MIX_ABH ? conj(b) : b);
         }
         put_pair(&blocks[0], at, sum);
     }
