@@ -120,8 +120,7 @@ static void project(worker *w, int a, const float *x, int64_t pair, int64_t end,
                     float *amplitudes) {
     const shg_wave_axis *axis = &w->plan->axes[a];
     for (int64_t first = pair; pair < end; pair += axis->group) {
-        shg_lookahead look;
-        look.count = look.done = 0;
+        shg_lookahead look = {0};
         int64_t pairs = shg_min_i64(axis->group, end - pair), length = axis->inner_amplitudes;
         if (a == SHG_LAST_AXIS)
             fold_row(w, x, pair, pairs, &look);

@@ -129,8 +129,7 @@ static void sweep_axis(worker *w, int a, int64_t point, int64_t pair, int64_t en
             continue;
         }
         group g = {point + pair, point + mirror, pairs, meet};
-        shg_lookahead look;
-        look.count = look.done = 0;
+        shg_lookahead look = {0};
         m.look = &look;
         m.depth = job->depth;
         m.weight = job->weight;

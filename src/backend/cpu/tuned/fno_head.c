@@ -55,8 +55,7 @@ static void scatter(const head *h, const worker *w, int64_t first, int64_t count
  * GELU. It fetches the next tile meanwhile. */
 static void first_layer(const head *h, const worker *w, const float *x, int64_t first,
                         int64_t count) {
-    shg_lookahead look;
-    look.count = look.done = 0;
+    shg_lookahead look = {0};
     int64_t next = h->cropped ? shg_corner_point(h->y, h->x, first + count) : first + count;
     int64_t floats = count * h->width;
     shg_look_ahead(&look, h->x->data, next * h->width, floats);
