@@ -20,6 +20,7 @@
 #include "shardgrad/params.h"
 #include "shardgrad/particles.h"
 #include "shardgrad/reduce.h"
+#include "shardgrad/replay.h"
 #include "shardgrad/shape.h"
 #include "shardgrad/spectral.h"
 #include "shardgrad/tape.h"

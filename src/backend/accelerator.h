@@ -7,11 +7,11 @@
 enum { SHG_DEVICE_ID_BYTES = 16, SHG_LINK_TOKEN_BYTES = 128 };
 
 typedef struct {
-    int peer;
+    int peer; /* another rank, at most once in each direction */
     bool send;
     void *data; /* device memory */
     int64_t bytes;
-} shg_link_message;
+} shg_message;
 
 /* Direct links among devices. Traffic joins the device's queue, and the host does not wait. */
 typedef struct {
@@ -21,7 +21,7 @@ typedef struct {
     bool (*invite)(shg_device *device, char token[SHG_LINK_TOKEN_BYTES]);
     void *(*join)(shg_device *device, const char *token, int members, int member);
     void (*leave)(shg_device *device, void *link);
-    void (*transfer)(shg_device *device, void *link, const shg_link_message *messages, int count);
+    void (*transfer)(shg_device *device, void *link, const shg_message *messages, int count);
     /* In place, for float32, float64 or int64. */
     void (*sum)(shg_device *device, void *link, void *data, shg_dtype dtype, int64_t count);
 } shg_links;

@@ -63,6 +63,12 @@ static shg_buffer *grow(shg_device *device, size_t bytes, int class) {
     return buffer;
 }
 
+static void count_live(shg_pool *pool, const shg_buffer *buffer) {
+    pool->live += (int64_t)buffer->bytes;
+    pool->peak = shg_max_i64(pool->peak, pool->live);
+    pool->high_water = shg_max_i64(pool->high_water, pool->live);
+}
+
 shg_buffer *shg_device_take(shg_device *device, size_t bytes) {
     shg_pool *pool = &device->pool;
     shg_buffer *buffer = NULL;
@@ -81,10 +87,22 @@ shg_buffer *shg_device_take(shg_device *device, size_t bytes) {
                         device->backend->name, bytes, pool->live);
         return NULL;
     }
-    pool->live += (int64_t)buffer->bytes;
-    pool->peak = shg_max_i64(pool->peak, pool->live);
-    pool->high_water = shg_max_i64(pool->high_water, pool->live);
+    count_live(pool, buffer);
     return buffer;
+}
+
+/* Each idle list has the latest given first. */
+shg_buffer *shg_device_reserve(shg_device *device, uint64_t since) {
+    shg_buffer *taken = NULL;
+    for (int c = 0; c < SHG_SIZE_CLASSES; c++)
+        for (shg_buffer **idle = &device->pool.idle[c]; *idle && (*idle)->last_use > since;) {
+            shg_buffer *buffer = *idle;
+            *idle = buffer->next;
+            buffer->next = taken;
+            taken = buffer;
+            count_live(&device->pool, buffer);
+        }
+    return taken;
 }
 
 void shg_device_give(shg_device *device, shg_buffer *buffer) {

@@ -65,9 +65,10 @@ struct shg_device {
     int host_rank, host_ranks; /* this rank's place among those on its host */
     shg_isa isa;
     bool allow_tf32, timed_plans;
-    void *stream; /* the CUDA stream */
-    void *state;  /* the back end's own */
-    bool broken;  /* a transfer or a kernel has failed for good, and `why` says how */
+    void *stream;       /* the CUDA stream */
+    void *state;        /* the back end's own */
+    bool broken;        /* a transfer or a kernel has failed for good, and `why` says how */
+    int64_t host_turns; /* an accelerator's uploads, downloads and waits so far */
     shg_pool pool;
     shg_cache plans;
     char why[SHG_MESSAGE_SIZE]; /* the cause of the latest failure */
@@ -85,6 +86,8 @@ SHG_PRINTF(3) shg_status shg_device_fail(shg_device *, shg_status status, const 
  * out, with the cause noted. Giving it back is ordered after the kernels already launched. */
 shg_buffer *shg_device_take(shg_device *device, size_t bytes);
 void shg_device_give(shg_device *device, shg_buffer *buffer);
+/* Takes every idle buffer that was given back after the pool's clock read `since`, as a list. */
+shg_buffer *shg_device_reserve(shg_device *device, uint64_t since);
 
 SHG_END_DECLS
 

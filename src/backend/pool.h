@@ -20,7 +20,7 @@ typedef struct {
     int64_t high_water;       /* as `peak`, but never reset */
     int64_t system_allocations;
     uint64_t clock;
-    bool pinned; /* a recorded graph points into idle buffers, so none may be freed */
+    bool pinned; /* a graph being recorded points into idle buffers, so none may be freed */
 } shg_pool;
 
 #endif

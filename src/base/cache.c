@@ -19,6 +19,7 @@ static void put_first(shg_cache *cache, int from, entry *item) {
 
 static void drop_last(shg_cache *cache) {
     entry *item = cache->entries[--cache->count];
+    cache->dropped++;
     item->drop(item->value);
     free(item);
 }

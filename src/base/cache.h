@@ -14,6 +14,7 @@ typedef void shg_cache_drop(void *value);
 typedef struct {
     struct shg_cache_entry *entries[SHG_CACHE_CAPACITY]; /* most recently used first */
     int count;
+    int64_t dropped; /* so far */
 } shg_cache;
 
 /* The value stored under the key, or null. Keys are compared as bytes, padding included. */

@@ -82,6 +82,7 @@ shg_status shg_world_fail(shg_world *world, shg_status status, const char *forma
 }
 
 bool shg_agree(shg_world *world) {
+    if (world->device->broken) shg_world_fail(world, SHG_ERR_DEVICE, "%s", world->device->why);
     if (world->status != SHG_OK || world->mesh.ranks == 1) return world->status == SHG_OK;
     shg_ballot *ballot = &world->ballot;
     post_vote(world);
@@ -102,6 +103,7 @@ bool shg_agree(shg_world *world) {
 shg_status shg_settle(shg_world *world) {
     if (world->ballot.posted) take_report(world);
     shg_agree(world);
+    if (world->ballot.posted) take_report(world); /* it found the device broken */
     return world->status;
 }
 

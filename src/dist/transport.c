@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "dist/links.h"
+
 /* MPI counts are ints, so longer data travels in pieces. */
 enum { PIECE_BYTES = 1 << 30 };
 
@@ -17,11 +19,6 @@ void shg_wait(shg_world *world, MPI_Request *requests, int count) {
         MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
     }
     world->seconds_waited += MPI_Wtime() - start;
-}
-
-/* Room on the host for device memory that MPI cannot read; null if none is needed. */
-static char *staging_for(shg_world *world, int64_t bytes) {
-    return world->device->backend->host_memory ? NULL : shg_host_alloc(world, (size_t)bytes);
 }
 
 /* Over TCP, a short piece is sent at once. A long one first waits for its receiver's answer, which
@@ -57,8 +54,6 @@ static int post_all(shg_world *world, const shg_message *messages, int count, bo
         if (sends && staging)
             device->backend->download(device, staging + at, m->data, (size_t)m->bytes);
         posted += post(world, m, staging ? staging + at : m->data, computing, requests + posted);
-        world->bytes_sent += sends ? m->bytes : 0;
-        world->messages_sent += sends;
     }
     return posted;
 }
@@ -71,19 +66,15 @@ static void work_meanwhile(const shg_meanwhile *meanwhile, MPI_Request *requests
     } while (meanwhile->step(meanwhile->arg));
 }
 
-bool shg_transfer(shg_world *world, const shg_message *messages, int count) {
-    return shg_transfer_while(world, messages, count, NULL);
-}
-
-bool shg_transfer_while(shg_world *world, const shg_message *messages, int count,
-                        const shg_meanwhile *meanwhile) {
+static bool transfer_by_mpi(shg_world *world, const shg_message *messages, int count,
+                            const shg_meanwhile *meanwhile) {
     int64_t bytes = 0, pieces = 0;
     for (int i = 0; i < count; i++) {
         bytes += messages[i].bytes;
         pieces += shg_ceil_div(messages[i].bytes, piece_bytes(&messages[i], meanwhile));
     }
     MPI_Request *requests = shg_host_alloc(world, (size_t)pieces * sizeof(MPI_Request));
-    char *staging = staging_for(world, bytes);
+    char *staging = shg_staging_for(world, bytes);
     bool agreed = shg_agree(world);
     if (agreed) {
         int posted = post_all(world, messages, count, false, staging, meanwhile, requests);
@@ -96,9 +87,32 @@ bool shg_transfer_while(shg_world *world, const shg_message *messages, int count
             if (!m->send && m->bytes > 0)
                 device->backend->upload(device, m->data, staging + at, (size_t)m->bytes);
     }
-    free(staging);
     free(requests);
     return agreed;
+}
+
+static bool transfer_by_link(shg_world *world, const shg_message *messages, int count,
+                             const shg_meanwhile *meanwhile) {
+    if (!shg_agree(world)) return false;
+    void *link = world->linked[shg_mesh_axes(&world->mesh)];
+    world->links->transfer(world->device, link, messages, count);
+    while (meanwhile && meanwhile->step(meanwhile->arg)) continue;
+    return true;
+}
+
+bool shg_transfer(shg_world *world, const shg_message *messages, int count) {
+    return shg_transfer_while(world, messages, count, NULL);
+}
+
+bool shg_transfer_while(shg_world *world, const shg_message *messages, int count,
+                        const shg_meanwhile *meanwhile) {
+    if (!(world->links ? transfer_by_link : transfer_by_mpi)(world, messages, count, meanwhile))
+        return false;
+    for (const shg_message *m = messages; m < messages + count; m++) {
+        world->bytes_sent += m->send ? m->bytes : 0;
+        world->messages_sent += m->send && m->bytes > 0;
+    }
+    return true;
 }
 
 static MPI_Comm group_along(shg_world *world, shg_axes axes) {
@@ -126,27 +140,32 @@ static void reduce_piece(shg_world *world, MPI_Comm group, void *data, int count
     world->seconds_waited += MPI_Wtime() - start;
 }
 
+/* The type is float32, float64 or int64. */
+static void reduce_by_mpi(shg_world *world, MPI_Comm group, void *data, char *staging,
+                          shg_dtype dtype, int64_t bytes) {
+    shg_device *device = world->device;
+    MPI_Datatype type = dtype == SHG_I64 ? MPI_INT64_T : dtype == SHG_F64 ? MPI_DOUBLE : MPI_FLOAT;
+    if (staging) device->backend->download(device, staging, data, (size_t)bytes);
+    for (int64_t at = 0; at < bytes; at += PIECE_BYTES)
+        reduce_piece(world, group, (staging ? staging : (char *)data) + at,
+                     (int)(shg_min_i64(PIECE_BYTES, bytes - at) / shg_dtype_size(dtype)), type);
+    if (staging) device->backend->upload(device, data, staging, (size_t)bytes);
+}
+
 bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype, int64_t count) {
     int ranks = shg_mesh_count(&world->mesh, axes);
     if (ranks == 1) return world->status == SHG_OK;
     int64_t bytes = count * shg_dtype_size(dtype);
-    char *staging = staging_for(world, bytes);
-    if (!shg_agree(world)) {
-        free(staging);
-        return false;
-    }
-    shg_device *device = world->device;
+    char *staging = shg_staging_for(world, bytes);
+    if (!shg_agree(world)) return false;
     MPI_Comm group = group_along(world, axes);
-    MPI_Datatype type = dtype == SHG_I64       ? MPI_INT64_T
-                        : shg_is_double(dtype) ? MPI_DOUBLE
-                                               : MPI_FLOAT;
-    int64_t unit = type == MPI_FLOAT ? 4 : 8;
-    if (staging && bytes > 0) device->backend->download(device, staging, data, (size_t)bytes);
-    for (int64_t at = 0; at < bytes; at += PIECE_BYTES)
-        reduce_piece(world, group, (staging ? staging : (char *)data) + at,
-                     (int)(shg_min_i64(PIECE_BYTES, bytes - at) / unit), type);
-    if (staging && bytes > 0) device->backend->upload(device, data, staging, (size_t)bytes);
-    free(staging);
+    void *link = world->links ? shg_link_along(world, axes, group) : NULL;
+    if (world->links && !link) return false;
+    shg_dtype part = dtype == SHG_I64 ? dtype : shg_real_dtype(dtype);
+    if (bytes > 0 && link)
+        world->links->sum(world->device, link, data, part, bytes / shg_dtype_size(part));
+    else if (bytes > 0)
+        reduce_by_mpi(world, group, data, staging, part, bytes);
     /* Counted as a reduce-scatter and an all-gather. */
     world->bytes_sent += 2 * bytes * (ranks - 1) / ranks;
     world->messages_sent += bytes > 0;

@@ -5,13 +5,6 @@
 
 #include "dist/world.h"
 
-typedef struct {
-    int peer; /* another rank, at most once in each direction */
-    bool send;
-    void *data; /* device memory */
-    int64_t bytes;
-} shg_message;
-
 /* Sends and receives all of `messages`. Empty ones are skipped. */
 bool shg_transfer(shg_world *world, const shg_message *messages, int count);
 

@@ -7,7 +7,7 @@
 
 #include <mpi.h>
 
-#include "backend/device.h"
+#include "backend/accelerator.h"
 
 /* A set of mesh axes, a bit each. */
 typedef unsigned shg_axes;
@@ -41,6 +41,10 @@ typedef struct shg_world {
     shg_mesh_view mesh;
     bool crowded; /* more ranks than cores, so waits must yield */
     shg_device *device;
+    const shg_links *links; /* null unless device memory travels directly; see links.h */
+    void *linked[1 << SHG_MAX_MESH];
+    char *staging;
+    int64_t staging_bytes;
 
     shg_status status;   /* not SHG_OK while a failure is in force */
     shg_failure failure; /* the latest one */

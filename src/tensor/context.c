@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "dist/links.h"
 #include "tensor/layout.h"
 #include "tensor/profile.h"
 #include "tensor/value.h"
@@ -81,6 +82,7 @@ shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *given, const shg_backend
     shg_note_call(&ctx->world, opts.seed);
     open_device(ctx, &opts, backend);
     shg_profile_open(ctx);
+    if (shg_agree(&ctx->world)) shg_links_open(&ctx->world);
     ctx->opened = shg_settle(&ctx->world) == SHG_OK;
     return ctx;
 }
@@ -101,6 +103,7 @@ void shg_close(shg_ctx *ctx) {
     while (ctx->owned) ctx->owned->destroy(ctx->owned);
     shg_free_handles(ctx);
     shg_free_layouts(ctx);
+    shg_links_close(&ctx->world);
     shg_world_close(&ctx->world);
     if (ctx->device_opened) shg_device_close(&ctx->device);
     /* Not sooner: a rank that exits with its context open must end the job, not wait for it. */

@@ -38,6 +38,7 @@ struct shg_ctx {
     shg_world world;
     shg_device device;
     bool opened, device_opened, started_mpi, check_nan;
+    bool in_replay;
     uint64_t seed, keys_drawn;
     shg_handles handles;
     shg_tape tape;

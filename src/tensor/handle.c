@@ -11,6 +11,7 @@ typedef struct shg_slot {
     uint32_t generation;
     uint32_t older, newer; /* in a free slot, `newer` is the next free one */
     int depth;
+    bool used;
 } slot;
 
 static slot *slot_of(shg_tensor x) {
@@ -20,8 +21,24 @@ static slot *slot_of(shg_tensor x) {
 }
 
 shg_value *shg_peek(shg_tensor x) {
-    const slot *found = slot_of(x);
-    return found ? found->value : NULL;
+    slot *found = slot_of(x);
+    if (!found) return NULL;
+    found->used = true;
+    return found->value;
+}
+
+bool shg_take_use_mark(shg_tensor x) {
+    slot *found = slot_of(x);
+    bool used = found && found->used;
+    if (found) found->used = false;
+    return used;
+}
+
+shg_tensor shg_next_handle(shg_ctx *ctx, shg_tensor after) {
+    const slot *slots = ctx->handles.slots;
+    for (uint32_t i = after.slot + 1; i < ctx->handles.capacity; i++)
+        if (slots[i].value) return (shg_tensor){ctx, i, slots[i].generation};
+    return SHG_NONE;
 }
 
 shg_value *shg_get(shg_tensor x, const char *name) {

@@ -38,6 +38,7 @@ static bool cross(shg_ctx *ctx, const shg_block *device, const shg_block *host, 
         backend->download(&ctx->device, near.data, far.data, bytes);
         if (host_twin) copy_on_host(ctx, host, &near);
     }
+    if (ctx->device.broken) shg_fail(ctx, SHG_ERR_DEVICE, "%s", ctx->device.why);
     shg_device_give(&ctx->device, device_twin);
     free(host_twin);
     return !shg_failed(ctx);

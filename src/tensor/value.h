@@ -47,6 +47,10 @@ shg_tensor shg_adopt(shg_ctx *ctx, shg_value *value);
 shg_tensor shg_share(shg_ctx *ctx, shg_value *value);
 /* Calls `visit` on the value behind each live handle. */
 void shg_each_value(shg_ctx *ctx, void (*visit)(shg_ctx *ctx, shg_value *value));
+/* The live handles one by one, starting from and ending with SHG_NONE. */
+shg_tensor shg_next_handle(shg_ctx *ctx, shg_tensor after);
+/* Whether the value has been fetched through this handle since this was last asked. */
+bool shg_take_use_mark(shg_tensor x);
 void shg_free_handles(shg_ctx *ctx);
 
 /* These give one reference, or fail the context and give null. New elements are not set. */

@@ -4,13 +4,14 @@
 #include <stdlib.h>
 
 #include "backend/scalar.h"
+#include "support/fake_device.h"
 
 enum { MOST_BLOCKS = 16 };
 
 int open_rig(void **state) {
     rig *r = calloc(1, sizeof *r);
     assert_non_null(r);
-    r->device.backend = &shg_cpu_backend;
+    r->device.backend = test_backend();
     r->device.threads = 3;
     r->device.host_ranks = 1;
     if (shg_device_open(&r->device) != SHG_OK) fail_msg("%s", r->device.why);

@@ -6,6 +6,8 @@
 
 #include "base/block.h"
 #include "base/text.h"
+#include "support/fake_device.h"
+#include "tensor/context.h"
 
 /* A failed check ends the job, since the other ranks would wait for this one. */
 SHG_PRINTF(3) static _Noreturn void stop(const char *file, int line, const char *format, ...) {
@@ -32,7 +34,7 @@ int finish_mpi(int failures) {
 }
 
 shg_ctx *open_test_context(MPI_Comm comm, const shg_ctx_opts *opts) {
-    return shg_open(comm, opts);
+    return shg_open_on(comm, opts, test_backend());
 }
 
 int open_line(void **state) {

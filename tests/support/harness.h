@@ -12,7 +12,7 @@
 int open_line(void **state);
 int open_mesh(void **state);
 int close_context(void **state);
-/* The one place where tests open a context. */
+/* The one place where tests open a context, on the device that SHG_TEST_DEVICE names. */
 shg_ctx *open_test_context(MPI_Comm comm, const shg_ctx_opts *opts);
 
 /* The body of main(): starts MPI, runs the tests, and lets only rank 0 report successes. */

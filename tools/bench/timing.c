@@ -11,6 +11,7 @@ typedef struct {
     bench *run;
     const bench_kind *kind;
     shg_optim *adam;
+    shg_replay *replay;
 } stepper;
 
 shg_dims bench_field_shape(const bench *run, int64_t channels) {
@@ -24,15 +25,22 @@ static shg_tensor random_field(bench *run, int64_t channels) {
                       cli_layout(run->ctx, (int)run->sizes.grid.count), shg_next_key(run->ctx));
 }
 
-/* Reading a value waits for the device. */
-static void take_step(const stepper *steps, bool wait) {
-    bench *run = steps->run;
-    shg_step_begin(run->ctx);
-    shg_tensor loss = steps->kind->step(run);
+static shg_tensor do_work(const shg_tensor *inputs, void *user) {
+    (void)inputs;
+    const stepper *steps = user;
+    shg_tensor loss = steps->kind->step(steps->run);
     if (steps->adam) {
         shg_backward(loss);
         shg_optim_step(steps->adam);
     }
+    return loss;
+}
+
+/* Reading a value waits for the device. */
+static void take_step(const stepper *steps, bool wait) {
+    bench *run = steps->run;
+    shg_step_begin(run->ctx);
+    shg_tensor loss = shg_replay_run(steps->replay, NULL, 0);
     if (wait) shg_item(shg_ctx_of(loss) ? loss : shg_zeros(run->ctx, SHG_F32, SHG_NO_DIMS, NULL));
     if (shg_step_end(run->ctx) != SHG_OK) cli_fail(run->command, "%s", shg_error(run->ctx));
 }
@@ -77,13 +85,14 @@ static void count_bytes(const stepper *steps, bench_figures *figures) {
 }
 
 bench_figures bench_time(bench *run, const bench_kind *kind, double seconds) {
-    stepper steps = {run, kind, NULL};
+    stepper steps = {run, kind, NULL, NULL};
     if (kind->network) {
         run->x = random_field(run, BENCH_IN_CHANNELS);
         run->y = random_field(run, 1);
     }
     kind->prepare(run);
     if (kind->network) steps.adam = shg_adam(run->params, NULL);
+    steps.replay = shg_replay_new(run->ctx, do_work, &steps);
     cli_check(run->command);
 
     bench_figures figures = {0};
@@ -91,5 +100,6 @@ bench_figures bench_time(bench *run, const bench_kind *kind, double seconds) {
     count_bytes(&steps, &figures);
     take_step(&steps, true);
     time_bursts(&steps, seconds, &figures);
+    shg_replay_free(steps.replay);
     return figures;
 }

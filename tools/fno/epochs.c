@@ -103,19 +103,36 @@ static shg_tensor loss_of(int kind, shg_tensor prediction, shg_tensor truth) {
     return kind == LOSS_MSE ? shg_mse(prediction, truth) : shg_relative_l2(prediction, truth);
 }
 
-static double train_step(fno_run *run) {
+static shg_tensor update(const shg_tensor *batch, void *user) {
+    const fno_run *run = user;
+    shg_tensor prediction = model_predict(&run->train_grid, batch[0], run_rollout(run));
+    shg_tensor loss = loss_of(run->settings.loss, prediction, batch[1]);
+    shg_backward(loss);
+    shg_optim_step(run->optim);
+    return loss;
+}
+
+/* This waits for the latest step, so it is put off until the next batch has been loaded. */
+static void count_last_loss(fno_run *run, int64_t epoch) {
+    if (run->last_count == 0) return;
+    double loss = shg_item(run->last_loss);
+    cli_check(run->command);
+    check_finite(run, "the loss", loss, epoch);
+    run->settings.loss_sum += (double)run->last_count * loss;
+    shg_release(run->last_loss);
+    run->last_count = 0;
+}
+
+static void train_step(fno_run *run, int64_t count, int64_t epoch) {
     int64_t sent = shg_count(run->model.ctx, SHG_BYTES_SENT);
     shg_step_begin(run->model.ctx);
     fno_batch batch = training_batch(run);
-    shg_tensor prediction = model_predict(&run->train_grid, batch.x, run_rollout(run));
-    shg_tensor loss = loss_of(run->settings.loss, prediction, batch.y);
-    shg_backward(loss);
-    shg_optim_step(run->optim);
-    double value = shg_item(loss);
+    count_last_loss(run, epoch);
+    run->last_loss = shg_keep(shg_replay_run(run->update, (shg_tensor[]){batch.x, batch.y}, 2));
+    run->last_count = count;
     end_step(run);
     sent = shg_count(run->model.ctx, SHG_BYTES_SENT) - sent;
     if (sent > run->step_bytes) run->step_bytes = sent;
-    return value;
 }
 
 /* The mean relative L2 error. If `signalled` is given, a signal cuts it short and is stored there.
@@ -157,16 +174,15 @@ static void take_steps(fno_run *run, fno_progress *progress, double started) {
     fno_settings *s = &run->settings;
     shg_loader_place place = shg_loader_tell(run->loader);
     while (place.taken < run->train.samples) {
-        int64_t count = shg_loader_next(run->loader);
-        double loss = train_step(run);
-        check_finite(run, "the loss", loss, place.epoch);
-        s->loss_sum += (double)count * loss;
+        bool first = place.taken == 0;
+        train_step(run, shg_loader_next(run->loader), place.epoch);
         place = shg_loader_tell(run->loader);
         int number = agreed_signal();
+        if (number || first || place.taken == run->train.samples) count_last_loss(run, place.epoch);
         if (number) stop(run, number, started);
         progress_update(progress, place.epoch * run->train.samples + place.taken,
                         "epoch %" PRId64 "/%" PRId64 "  loss %.4g", place.epoch + 1, s->epochs,
-                        s->loss_sum / (double)place.taken);
+                        s->loss_sum / (double)(place.taken - run->last_count));
     }
 }
 
@@ -197,6 +213,7 @@ double run_epochs(fno_run *run) {
     int64_t samples = run->train.samples, epochs = run->settings.epochs;
     fno_progress progress =
         progress_start(run->command, place.epoch * samples + place.taken, epochs * samples);
+    run->update = shg_replay_new(run->model.ctx, update, run);
     catch_signals();
     double error = NAN;
     for (int64_t epoch = place.epoch; epoch < epochs; epoch++)

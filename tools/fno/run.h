@@ -14,7 +14,10 @@ typedef struct {
     fno_grid train_grid, test_grid;
     shg_optim *optim;
     shg_loader *loader;
-    int64_t step_bytes; /* the most that one step has sent */
+    shg_replay *update;
+    shg_tensor last_loss; /* the latest step's, until it is counted */
+    int64_t last_count;   /* that step's samples */
+    int64_t step_bytes;   /* the most that one step has sent */
 } fno_run;
 
 static inline int64_t run_steps_per_epoch(const fno_run *run) {

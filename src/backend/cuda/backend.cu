@@ -149,6 +149,7 @@ static void *cuda_finish(shg_device *device) {
 
 /* The host is about to take part, so what has been recorded must run now. */
 static shg_cuda_state *interrupt(shg_device *device) {
+    device->host_turns++;
     cuda_forget(device, cuda_finish(device));
     return state_of(device);
 }

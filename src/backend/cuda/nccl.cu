@@ -40,14 +40,14 @@ static void leave(shg_device *device, void *link) {
     SHG_CUDA_API(ncclCommDestroy)((ncclComm_t)link);
 }
 
-static void transfer(shg_device *device, void *link, const shg_link_message *messages, int count) {
+static void transfer(shg_device *device, void *link, const shg_message *messages, int count) {
     shg_cuda_enter(device);
     ncclComm_t comm = (ncclComm_t)link;
     cudaStream_t stream = shg_cuda_stream(device);
     auto send = SHG_CUDA_API(ncclSend);
     auto receive = SHG_CUDA_API(ncclRecv);
     bool well = check(device, SHG_CUDA_API(ncclGroupStart)());
-    for (const shg_link_message *m = messages; m < messages + count && well; m++) {
+    for (const shg_message *m = messages; m < messages + count && well; m++) {
         size_t bytes = (size_t)m->bytes;
         if (bytes == 0) continue;
         well = check(device, m->send ? send(m->data, bytes, ncclChar, m->peer, comm, stream)

@@ -1,0 +1,198 @@
+/* Recording a step and replaying it.
+ *
+ * A run is recorded only after one just like it has kept to the device on every rank. A rank that
+ * waited for its device in mid-recording would wait for traffic that its peers had not started. */
+#include <stdlib.h>
+
+#include "autograd/op.h"
+#include "backend/accelerator.h"
+#include "backend/basic.h"
+#include "dist/transport.h"
+#include "tensor/watch.h"
+
+typedef struct {
+    void *graph;
+    uint64_t signature;
+    shg_tensor inputs[SHG_MAX_INPUTS], result; /* where the graph reads and writes */
+    shg_buffer *workspace;                     /* and the rest of its memory, as a list */
+    shg_watch watch;
+    int64_t bytes_sent, messages_sent;
+} recording;
+
+struct shg_replay {
+    shg_owned owned;
+    shg_ctx *ctx;
+    shg_replay_fn function;
+    void *user;
+    bool running, rehearsed; /* the latest run could have been recorded */
+    uint64_t rehearsal;      /* and had this signature */
+    recording made;
+    int64_t replays;
+};
+
+static void forget(shg_replay *replay) {
+    shg_device *device = &replay->ctx->device;
+    recording *made = &replay->made;
+    if (made->graph) device->backend->accelerator->forget(device, made->graph);
+    for (int i = 0; i < SHG_MAX_INPUTS; i++) shg_release(made->inputs[i]);
+    shg_release(made->result);
+    for (shg_buffer *buffer = made->workspace, *next = NULL; buffer; buffer = next) {
+        next = buffer->next;
+        shg_device_give(device, buffer);
+    }
+    shg_watch_free(&made->watch);
+    *made = (recording){0};
+}
+
+static void destroy(shg_owned *owned) {
+    shg_replay_free((shg_replay *)owned);
+}
+
+shg_replay *shg_replay_new(shg_ctx *ctx, shg_replay_fn function, void *user) {
+    if (!function) shg_fail(ctx, SHG_ERR_ARGUMENT, "replay_new: the function is null");
+    shg_replay *replay = shg_failed(ctx) ? NULL : shg_host_alloc(&ctx->world, sizeof *replay);
+    if (!replay) return NULL;
+    *replay =
+        (shg_replay){.owned.destroy = destroy, .ctx = ctx, .function = function, .user = user};
+    shg_own(ctx, &replay->owned);
+    return replay;
+}
+
+void shg_replay_free(shg_replay *replay) {
+    if (!replay) return;
+    forget(replay);
+    shg_disown(replay->ctx, &replay->owned);
+    free(replay);
+}
+
+int64_t shg_replay_count(const shg_replay *replay) {
+    return replay ? replay->replays : 0;
+}
+
+static shg_tensor copy_of(shg_tensor x) {
+    const shg_value *value = shg_get(x, "replay_run");
+    if (!value) return shg_is_none(x) ? x : shg_poison(x.ctx);
+    shg_block block = shg_value_block(x.ctx, value);
+    bool channels_last = shg_block_has_order(&block, SHG_ORDER_CHANNELS_LAST);
+    shg_order order = channels_last ? SHG_ORDER_CHANNELS_LAST : SHG_ORDER_DENSE;
+    return shg_adopt(x.ctx, shg_value_clone(x.ctx, value, order));
+}
+
+static shg_tensor call(shg_replay *replay, const shg_tensor *inputs, int count) {
+    shg_ctx *ctx = replay->ctx;
+    shg_tensor detached[SHG_MAX_INPUTS] = {0};
+    shg_scope_begin(ctx);
+    for (int i = 0; i < count; i++) detached[i] = shg_detach(inputs[i]);
+    replay->running = true;
+    shg_tensor result = shg_failed(ctx) ? SHG_NONE : replay->function(detached, replay->user);
+    replay->running = false;
+    return shg_scope_end(ctx, copy_of(result));
+}
+
+static shg_tensor rehearse(shg_replay *replay, const shg_tensor *inputs, int count) {
+    shg_watch watch;
+    shg_watch_begin(replay->ctx, &watch);
+    shg_tensor result = call(replay, inputs, count);
+    replay->rehearsed = shg_watch_end(replay->ctx, &watch, result);
+    shg_watch_free(&watch);
+    return result;
+}
+
+static shg_tensor record(shg_replay *replay, const shg_tensor *inputs, int count) {
+    shg_ctx *ctx = replay->ctx;
+    shg_device *device = &ctx->device;
+    recording *made = &replay->made;
+    forget(replay);
+    made->signature = replay->rehearsal;
+    for (int i = 0; i < count; i++) made->inputs[i] = shg_keep(copy_of(inputs[i]));
+    int64_t bytes_before = ctx->world.bytes_sent, messages_before = ctx->world.messages_sent;
+    uint64_t since = device->pool.clock;
+
+    shg_watch_begin(ctx, &made->watch);
+    device->pool.pinned = true;
+    device->backend->accelerator->record(device);
+    made->result = shg_keep(call(replay, made->inputs, count));
+    made->graph = device->backend->accelerator->finish(device);
+    device->pool.pinned = false;
+    bool repeatable = shg_watch_end(ctx, &made->watch, made->result) && made->graph;
+
+    made->workspace = shg_device_reserve(device, since);
+    made->bytes_sent = ctx->world.bytes_sent - bytes_before;
+    made->messages_sent = ctx->world.messages_sent - messages_before;
+    shg_tensor result = copy_of(made->result);
+    if (!repeatable) forget(replay);
+    return result;
+}
+
+static shg_tensor run_again(shg_replay *replay, const shg_tensor *inputs, int count) {
+    shg_ctx *ctx = replay->ctx;
+    const recording *made = &replay->made;
+    for (int i = 0; i < count; i++) {
+        shg_block blocks[] = {shg_value_block(ctx, shg_peek(made->inputs[i])),
+                              shg_value_block(ctx, shg_peek(inputs[i]))};
+        shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
+    }
+    ctx->device.backend->accelerator->replay(&ctx->device, made->graph);
+    ctx->world.bytes_sent += made->bytes_sent;
+    ctx->world.messages_sent += made->messages_sent;
+    replay->replays++;
+    return copy_of(made->result);
+}
+
+/* A hash of the inputs' types, shapes and placements, and of how the tape is set. */
+static uint64_t signature_of(shg_ctx *ctx, const shg_tensor *inputs, int count) {
+    uint64_t hash =
+        shg_hash_word((uint64_t)ctx->tape.no_grad, (uint64_t)ctx->tape.evaluating << 32);
+    for (int i = 0; i < count; i++) {
+        if (inputs[i].ctx != ctx)
+            shg_fail(ctx, SHG_ERR_ARGUMENT, "replay_run: input %d is not a tensor of this context",
+                     i);
+        const shg_value *value = shg_failed(ctx) ? NULL : shg_get(inputs[i], "replay_run");
+        if (!value) return 0;
+        const shg_dist *dist = &value->dist;
+        hash = shg_hash_word(shg_hash_word(hash, value->dtype), dist->partial);
+        for (int d = 0; d < dist->ndim; d++)
+            hash = shg_hash_word(shg_hash_word(hash, (uint64_t)dist->shape[d]),
+                                 dist->cuts[d] ? dist->cuts[d]->hash : 0);
+        hash = shg_hash_word(hash, (uint64_t)dist->ndim);
+    }
+    return hash;
+}
+
+/* The ranks vote on each run, since a failure on one can leave it with other notes than the rest.
+ */
+static shg_tensor run_on_accelerator(shg_replay *replay, const shg_tensor *inputs, int count,
+                                     uint64_t signature) {
+    enum { NO_GRAPH, NO_REHEARSAL, VOTES };
+    shg_ctx *ctx = replay->ctx;
+    bool matches = replay->made.graph && replay->made.signature == signature;
+    int64_t votes[VOTES] = {[NO_GRAPH] = !matches || !shg_watch_renew(ctx, &replay->made.watch),
+                            [NO_REHEARSAL] = !replay->rehearsed || replay->rehearsal != signature};
+    replay->rehearsed = false;
+    replay->rehearsal = signature;
+    if (!shg_host_max(&ctx->world, votes, VOTES)) return shg_poison(ctx);
+    if (!votes[NO_GRAPH]) return run_again(replay, inputs, count);
+    if (matches) forget(replay);
+    return votes[NO_REHEARSAL] ? rehearse(replay, inputs, count) : record(replay, inputs, count);
+}
+
+shg_tensor shg_replay_run(shg_replay *replay, const shg_tensor *inputs, int count) {
+    if (!replay) return SHG_NONE;
+    shg_ctx *ctx = replay->ctx;
+    if (count < 0 || count > SHG_MAX_INPUTS || (count > 0 && !inputs))
+        return shg_fail(ctx, SHG_ERR_ARGUMENT, "replay_run: %d inputs; give an array of 0 to %d",
+                        count, SHG_MAX_INPUTS);
+    if (replay->running)
+        return shg_fail(ctx, SHG_ERR_USAGE, "replay_run: a replay's function cannot run it again");
+    uint64_t signature = signature_of(ctx, inputs, count);
+    if (shg_failed(ctx)) return shg_poison(ctx);
+    shg_note_call(&ctx->world, signature);
+    /* One that runs inside another's function is part of that one's work. */
+    bool plain = !ctx->device.backend->accelerator || ctx->in_replay;
+    bool nested = ctx->in_replay;
+    ctx->in_replay = true;
+    shg_tensor result =
+        plain ? call(replay, inputs, count) : run_on_accelerator(replay, inputs, count, signature);
+    ctx->in_replay = nested;
+    return shg_failed(ctx) ? shg_poison(ctx) : result;
+}

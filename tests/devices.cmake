@@ -1,0 +1,30 @@
+# The MPI tests and the conformance cases again, on the fake device: with staged traffic on 3 ranks,
+# and with direct links on 4. SHG_TEST_DEVICE=cuda runs any test on a GPU, as scripts/gpu-check does.
+function(shg_add_device_tests name)
+  shg_add_test(${name}.fake RANKS 3 ENVIRONMENT SHG_TEST_DEVICE=fake COMMAND ${ARGN})
+  shg_add_test(${name}.fake-linked RANKS 4 ENVIRONMENT SHG_TEST_DEVICE=fake-linked COMMAND ${ARGN})
+endfunction()
+
+file(GLOB mpi_tests CONFIGURE_DEPENDS mpi/test_*.c)
+foreach(source IN LISTS mpi_tests)
+  get_filename_component(name ${source} NAME_WE)
+  shg_add_device_tests(${name} $<TARGET_FILE:${name}>)
+endforeach()
+
+if(TARGET shg-conformance)
+  file(GLOB_RECURSE runner_sources CONFIGURE_DEPENDS ../tools/conformance/*.c)
+  pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+  add_executable(conformance_on_device device/open_on_test_device.c ${runner_sources}
+                 $<TARGET_OBJECTS:shg_cli>)
+  target_include_directories(conformance_on_device PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+  target_link_libraries(conformance_on_device PRIVATE shg_test_support PkgConfig::JANSSON)
+  target_link_options(conformance_on_device PRIVATE LINKER:--wrap=shg_open)
+  file(GLOB case_files CONFIGURE_DEPENDS conformance/cases/*.jsonl)
+  foreach(file IN LISTS case_files)
+    get_filename_component(family ${file} NAME_WE)
+    shg_add_device_tests(conformance.${family} $<TARGET_FILE:conformance_on_device> ${file})
+  endforeach()
+endif()
+
+# One rank has no traffic, so it records its steps without links.
+shg_add_test(test_replay.fake RANKS 1 ENVIRONMENT SHG_TEST_DEVICE=fake COMMAND $<TARGET_FILE:test_replay>)

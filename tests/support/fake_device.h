@@ -1,0 +1,15 @@
+/* A device that runs the CPU's kernels but behaves as a GPU does. The host cannot follow its
+ * pointers, new memory holds NaNs, and recorded work does not run until the recording ends. */
+#ifndef SHG_TESTS_FAKE_DEVICE_H
+#define SHG_TESTS_FAKE_DEVICE_H
+
+#include "backend/device.h"
+
+/* Ranks of the first share one device, so their traffic is staged. Those of the second have one
+ * each, with direct links. */
+extern const shg_backend fake_backend, fake_linked_backend;
+
+/* The back end that SHG_TEST_DEVICE names: cpu (the default), fake, fake-linked or cuda. */
+const shg_backend *test_backend(void);
+
+#endif
