@@ -13,8 +13,8 @@ static void note_signal(int number) {
     caught = number;
 }
 
-static void catch_signals(void) {
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
+static void handle_signals(void (*handler)(int number)) {
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
 }
@@ -214,10 +214,11 @@ double run_epochs(fno_run *run) {
     fno_progress progress =
         progress_start(run->command, place.epoch * samples + place.taken, epochs * samples);
     run->update = shg_replay_new(run->model.ctx, update, run);
-    catch_signals();
+    handle_signals(note_signal);
     double error = NAN;
     for (int64_t epoch = place.epoch; epoch < epochs; epoch++)
         error = run_epoch(run, &progress, epoch);
+    handle_signals(SIG_DFL); /* the last checkpoint holds all the work */
     MPI_Allreduce(MPI_IN_PLACE, &run->step_bytes, 1, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
     if (run->command->rank == 0 && run->step_bytes > 0)
         fprintf(stderr, "in a step, a rank sent at most %" PRId64 " bytes\n", run->step_bytes);
