@@ -1,6 +1,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "support/scratch.h"
 #include "support/toy.h"
 
 typedef struct {
@@ -65,7 +66,7 @@ static shg_tensor after_five_steps(shg_ctx *into) {
 
 static void resumes_on_another_mesh(void **state) {
     shg_ctx *ctx = *state;
-    toy_path path = toy_file("checkpoint.safetensors");
+    shg_text path = scratch_path("checkpoint.safetensors");
     save_after_three_steps(shg_ranks(ctx) > 1 ? shg_ranks(ctx) - 1 : 1, path.chars);
     run r = start(ctx, NULL);
     for (int round = 0; round < 2; round++) { /* into a new optimiser, and into a used one */
@@ -78,11 +79,10 @@ static void resumes_on_another_mesh(void **state) {
     shg_checkpoint_load(own.optim, NULL, path.chars,
                         SHG_OPTS(shg_checkpoint_opts, .keep_options = 1));
     assert_true(shg_optim_rate(own.optim) == .5 && shg_optim_steps(own.optim) == 3);
-    toy_remove(path);
 }
 
 static void going_back_to_the_start_forgets_the_state(void **state) {
-    toy_path path = toy_file("start.safetensors");
+    shg_text path = scratch_path("start.safetensors");
     shg_params *params = toy_params(*state, SHG_F32);
     shg_optim *sgd = shg_sgd(params, SHG_OPTS(shg_optim_opts, .momentum = .9));
     shg_checkpoint_save(sgd, NULL, path.chars);
@@ -91,12 +91,11 @@ static void going_back_to_the_start_forgets_the_state(void **state) {
     shg_checkpoint_load(sgd, NULL, path.chars, NULL);
     toy_train(params, sgd, 2);
     assert_close(toy_values(params), first, 0);
-    toy_remove(path);
 }
 
 static void a_failed_load_changes_nothing(void **state) {
     shg_ctx *ctx = *state;
-    toy_path path = toy_file("refused.safetensors");
+    shg_text path = scratch_path("refused.safetensors");
     save_after_three_steps(1, path.chars);
     run r = start(ctx, NULL);
     shg_tensor before = toy_values(r.params);
@@ -112,12 +111,11 @@ static void a_failed_load_changes_nothing(void **state) {
     assert_fails(ctx, "is not a checkpoint");
     assert_close(toy_values(r.params), before, 0);
     assert_int_equal(shg_optim_steps(r.optim) + shg_loader_tell(r.loader).taken, 0);
-    toy_remove(path);
 }
 
 static void a_full_disk_leaves_the_last_checkpoint(void **state) {
     shg_ctx *ctx = *state;
-    toy_path path = toy_file("full.safetensors");
+    shg_text path = scratch_path("full.safetensors");
     save_after_three_steps(shg_ranks(ctx), path.chars);
     run r = start(ctx, NULL);
     struct rlimit limit;
@@ -130,7 +128,6 @@ static void a_full_disk_leaves_the_last_checkpoint(void **state) {
     shg_checkpoint_load(r.optim, r.loader, path.chars, NULL);
     assert_ok(ctx);
     assert_int_equal(shg_optim_steps(r.optim), 3);
-    toy_remove(path);
 }
 
 /* Every release must open this file, which save_after_three_steps() wrote. Never write it again. */

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "support/scratch.h"
 #include "support/toy.h"
 
 static shg_tensor drawn(MPI_Comm comm, shg_dims split, shg_init init, shg_ctx *into) {
@@ -67,7 +68,7 @@ static void refuses_bad_names_and_types(void **state) {
 
 static void saves_and_loads_by_name(void **state) {
     shg_ctx *ctx = *state;
-    toy_path path = toy_file("model.safetensors");
+    shg_text path = scratch_path("model.safetensors");
     shg_params *params = toy_params(ctx, SHG_F64), *other = shg_params_new(ctx);
     shg_buffer_from(params, "seen \"so far\"", shg_arange(ctx, SHG_I64, 2, NULL));
     shg_params_set_note(params, "title", "first");
@@ -101,7 +102,6 @@ static void saves_and_loads_by_name(void **state) {
     shg_save_many(ctx, path.chars, NULL, 0, &(shg_metadata){"shardgrad.version", "2"}, 1);
     shg_params_load(params, path.chars, NULL);
     assert_fails(ctx, "format version 2");
-    toy_remove(path);
 }
 
 int main(void) {

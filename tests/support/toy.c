@@ -1,8 +1,5 @@
 #include "support/toy.h"
 
-#include <stdlib.h>
-#include <unistd.h>
-
 shg_params *toy_params(shg_ctx *ctx, shg_dtype real) {
     shg_params *params = shg_params_new(ctx);
     shg_dims last = shg_mesh(ctx).count > 1 ? SHG_DIMS(SHG_REPLICATE, 0) : SHG_DIMS(0);
@@ -39,20 +36,4 @@ shg_tensor toy_values(const shg_params *params) {
     shg_tensor z = shg_detach(shg_params_get(params, "z"));
     shg_tensor pairs = shg_stack((shg_tensor[]){shg_real(z), shg_imag(z)}, 2, 1);
     return shg_cast(shg_cat((shg_tensor[]){w, shg_reshape(pairs, SHG_DIMS(4))}, 2, 0), SHG_F64);
-}
-
-toy_path toy_file(const char *name) {
-    int process = (int)getpid();
-    MPI_Bcast(&process, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    const char *folder = getenv("TMPDIR");
-    toy_path path;
-    snprintf(path.chars, sizeof path.chars, "%s/shg-%d-%s", folder ? folder : "/tmp", process,
-             name);
-    return path;
-}
-
-void toy_remove(toy_path path) {
-    MPI_Barrier(MPI_COMM_WORLD);
-    remove(path.chars);
-    MPI_Barrier(MPI_COMM_WORLD);
 }

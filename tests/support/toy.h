@@ -1,4 +1,4 @@
-/* A small training problem with a real and a complex parameter, and names for files. */
+/* A small training problem with a real and a complex parameter. */
 #ifndef SHG_TESTS_TOY_H
 #define SHG_TESTS_TOY_H
 
@@ -11,13 +11,5 @@ shg_tensor toy_loss(const shg_params *params);
 void toy_train(const shg_params *params, shg_optim *optim, int steps);
 /* w, and then each z as a pair, in float64. */
 shg_tensor toy_values(const shg_params *params);
-
-typedef struct {
-    char chars[512];
-} toy_path;
-
-/* A name for a file of this run's own, the same on every rank. */
-toy_path toy_file(const char *name);
-void toy_remove(toy_path path);
 
 #endif
