@@ -2,3 +2,8 @@
 add_executable(test_chains property/test_chains.c property/chain.c property/links.c)
 target_link_libraries(test_chains PRIVATE shg_test_support)
 shg_add_test(test_chains RANKS 1 2 3 4 6 COMMAND $<TARGET_FILE:test_chains>)
+
+# `test_corners COUNT` runs more seeds.
+add_executable(test_corners property/test_corners.c property/chain.c property/links.c)
+target_link_libraries(test_corners PRIVATE shg_test_support)
+shg_add_test(test_corners RANKS 3 8 COMMAND $<TARGET_FILE:test_corners>)
