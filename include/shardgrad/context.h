@@ -4,7 +4,9 @@
  * time may use a context.
  *
  * A call that fails returns a poison handle or a status, and the context keeps the first message.
- * Later calls do nothing until the step ends or the error is cleared, so calls nest unchecked. */
+ * Later calls do nothing until the step ends or the error is cleared, so calls nest unchecked.
+ * A failure may start on one rank, so branch only on what shg_step_end(), shg_check() or
+ * shg_clear_error() returns. A call whose tensors are all SHG_NONE has no context to fail. */
 #ifndef SHARDGRAD_CONTEXT_H
 #define SHARDGRAD_CONTEXT_H
 

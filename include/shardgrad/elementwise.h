@@ -3,6 +3,7 @@
  * Promotion: the result has the operands' highest kind (bool, int64, real, complex) and their
  * widest floating-point precision, or float32 if none has one. Arithmetic on bools gives int64.
  * A C scalar never widens a tensor; it turns an integer one to float32 only if it has a fraction.
+ * Division, powers, means, matrix products and the other real functions take integers as float32.
  */
 #ifndef SHARDGRAD_ELEMENTWISE_H
 #define SHARDGRAD_ELEMENTWISE_H

@@ -19,7 +19,7 @@ SHG_API void shg_no_grad_end(shg_ctx *ctx);
 /* Adds the gradient of `loss`, a real tensor of one element, to each tensor that requires one,
  * summed over ranks. It frees the tape as it goes, so it runs once for each loss. */
 SHG_API shg_status shg_backward(shg_tensor loss);
-/* The gradient that shg_backward() has accumulated for `x`, or zeros. */
+/* The gradient that shg_backward() has accumulated for `x`, which requires one, or zeros. */
 SHG_API shg_tensor shg_grad_of(shg_tensor x);
 /* Forgets that gradient. */
 SHG_API void shg_zero_grad(shg_tensor x);
@@ -35,11 +35,12 @@ typedef struct {
 } shg_grads_opts;
 
 /* The gradients of `y` with respect to `count` tensors, which accumulate nothing. One that `y`
- * does not depend on gets zeros. */
+ * does not depend on gets zeros. It is an error if `y` was not recorded. */
 SHG_API shg_status shg_grads(shg_tensor y, const shg_tensor *xs, int count, shg_tensor *grads,
                              const shg_grads_opts *opts);
 
-/* A stretch of a program. It reads `inputs`, sets `outputs`, and does the same each time. */
+/* A stretch of a program. It reads `inputs`, at least one, sets `outputs`, and does the same each
+ * time. */
 typedef void (*shg_stretch)(const shg_tensor *inputs, shg_tensor *outputs, void *user);
 
 /* Runs `stretch`, keeping only its inputs, and again when the backward pass reaches it, with the

@@ -53,10 +53,12 @@ SHG_API shg_ctx *shg_ctx_of(shg_tensor x);
 SHG_API double shg_item(shg_tensor x);
 /* Gives every rank the whole tensor, in a host array of its type that holds `bytes` bytes. */
 SHG_API shg_status shg_to_global(shg_tensor x, void *data, size_t bytes);
-/* Local. Describes this rank's block, for reading until `x` is freed or written. On a mesh axis
- * where `x` is SHG_PARTIAL, the block is one term of the sum. */
+/* Local. Describes this rank's block, for reading until `x` is freed, or until it or a tensor made
+ * from the same numbers, such as its reshape, is written. On a mesh axis where `x` is SHG_PARTIAL,
+ * the block is one term of the sum. */
 SHG_API shg_status shg_block_of(shg_tensor x, shg_block *block);
-/* As shg_block_of(), for writing. `block` may be null, to say only that the values change. */
+/* As shg_block_of(), for writing before the next op on `x`. `block` may be null, to say only that
+ * the values change. */
 SHG_API shg_status shg_edit(shg_tensor x, shg_block *block);
 /* Overwrites `to` with `from`, broadcast, cast and redistributed to fit. It is not recorded. */
 SHG_API shg_status shg_copy(shg_tensor to, shg_tensor from);

@@ -51,6 +51,7 @@ static bool read_inputs(shg_call *call, const shg_tensor *inputs, operands *held
         shg_value *value = shg_failed(ctx) ? NULL : shg_get(inputs[i], op->name);
         if (!value) return false;
         held->inputs[i] = shg_value_ref(value);
+        if (ctx->tape.region) shg_region_read(ctx->tape.region, value);
         call->in[i] = (shg_spec){true, value->dtype, SHG_ORDER_DENSE, value->dist};
         if (!ctx->tape.no_grad && !op->constant && shg_value_tracked(value))
             call->tracked |= 1U << i;
@@ -73,7 +74,8 @@ static bool run_rule(shg_call *call) {
     for (int o = 0; o < call->output_count; o++) call->out[o] = (shg_spec){.present = true};
     bool shared = call->world->mesh.ranks > 1;
     if (shared) {
-        shg_note_call(call->world, shg_hash_bytes(0, call->op->name, strlen(call->op->name)));
+        shg_note_name(call->world, call->op->name);
+        shg_note_call(call->world, call->tracked);
         note_specs(call->world, call->in, call->input_count);
     }
     if (!call->op->rule(call)) return shg_refuse(call, "these arguments do not fit");

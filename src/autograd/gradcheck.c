@@ -42,7 +42,8 @@ static void add_terms(shg_probe *probe, shg_tensor weights, shg_tensor x) {
 static void add_gradient_terms(const shg_checker *checker, shg_probe *probe, shg_tensor noise) {
     shg_tensor *grads = shg_host_alloc(&checker->ctx->world, checker->count * sizeof *grads);
     if (!grads) return;
-    shg_grads(probe->output, checker->leaves, checker->leaf_count, grads,
+    shg_grads(shg_tied(probe->output, checker->leaves[0]), checker->leaves, checker->leaf_count,
+              grads,
               SHG_OPTS(shg_grads_opts, .cotangent = shg_add(noise, probe->output), .record = true));
     for (int i = 0; i < checker->leaf_count && !shg_failed(checker->ctx); i++)
         add_terms(probe, shg_checker_noise(checker, grads[i], FIRST_WEIGHT_STREAM - i), grads[i]);
@@ -61,7 +62,8 @@ shg_probe shg_checker_probe(const shg_checker *checker, const shg_tensor *inputs
 }
 
 void shg_checker_gradients(const shg_checker *checker, shg_probe probe, shg_tensor *grads) {
-    shg_grads(probe.scalar, checker->leaves, checker->leaf_count, grads, NULL);
+    shg_grads(shg_tied(probe.scalar, checker->leaves[0]), checker->leaves, checker->leaf_count,
+              grads, NULL);
     for (int i = checker->count - 1, leaf = checker->leaf_count; i >= 0; i--)
         grads[i] = shg_is_none(checker->originals[i]) ? SHG_NONE : grads[--leaf];
 }

@@ -1,14 +1,22 @@
 /* The public ways to ask for gradients. */
 #include "autograd/pass.h"
 
+/* For a change that must reach every rank, even one that has failed before the others. */
+static shg_value *lasting_value(shg_tensor x, const char *name) {
+    shg_get(x, name);
+    return shg_peek(x);
+}
+
 shg_tensor shg_require_grad(shg_tensor x) {
-    shg_value *value = shg_get(x, "require_grad");
+    shg_value *value = lasting_value(x, "require_grad");
     if (!value) return x;
     if (!shg_is_float(value->dtype))
         return shg_fail(x.ctx, SHG_ERR_ARGUMENT,
                         "require_grad: %s has no gradient; cast it to a floating-point type",
                         shg_dtype_name(value->dtype));
-    if (!shg_value_tracked(value)) value->requires_grad = true;
+    if (shg_value_tracked(value)) return x;
+    value->requires_grad = true;
+    value->leaf_since = x.ctx->tape.recorded + 1;
     return x;
 }
 
@@ -34,20 +42,46 @@ static shg_tensor constant_gradient(shg_ctx *ctx, const shg_value *value, double
     return shg_constant(ctx, value->dtype, &dist, number);
 }
 
-static void add_to_leaf(shg_ctx *ctx, shg_value *leaf, shg_tensor gradient) {
+/* Turns a target's gradient into the total that its leaf is to hold. */
+static void add_earlier_gradient(shg_ctx *ctx, shg_target *target) {
+    shg_value *earlier = target->source.leaf->grad;
     shg_scope_begin(ctx);
     shg_no_grad_begin(ctx);
-    if (leaf->grad) gradient = shg_add(shg_share(ctx, leaf->grad), gradient);
-    const shg_value *sum = shg_get(gradient, "backward");
+    const shg_value *sum =
+        shg_get(earlier ? shg_add(shg_share(ctx, earlier), target->gradient) : target->gradient,
+                "backward");
     if (sum) {
         shg_block block = shg_value_block(ctx, sum);
-        shg_value_unref(ctx, leaf->grad);
-        leaf->grad = shg_block_has_order(&block, SHG_ORDER_DENSE)
-                         ? shg_value_alias(ctx, sum)
-                         : shg_value_clone(ctx, sum, SHG_ORDER_DENSE);
+        shg_value *total = shg_block_has_order(&block, SHG_ORDER_DENSE)
+                               ? shg_value_alias(ctx, sum)
+                               : shg_value_clone(ctx, sum, SHG_ORDER_DENSE);
+        shg_release(target->gradient);
+        target->gradient = shg_keep(shg_adopt(ctx, total));
     }
     shg_no_grad_end(ctx);
     shg_scope_end(ctx, SHG_NONE);
+}
+
+/* On every rank, or on none. */
+static void accumulate_in_leaves(shg_ctx *ctx, const shg_pass *pass) {
+    shg_target *end = pass->targets + pass->target_count;
+    for (shg_target *target = pass->targets; target < end; target++)
+        if (!shg_is_none(target->gradient)) add_earlier_gradient(ctx, target);
+    shg_note_name(&ctx->world, pass->name);
+    if (!shg_agree(&ctx->world)) return;
+    for (const shg_target *target = pass->targets; target < end; target++) {
+        if (shg_is_none(target->gradient)) continue;
+        shg_value_unref(ctx, target->source.leaf->grad);
+        target->source.leaf->grad = shg_value_ref(shg_peek(target->gradient));
+    }
+}
+
+static void check_tracked(shg_ctx *ctx, const char *name, const char *what, const shg_value *root) {
+    if (!shg_value_tracked(root))
+        shg_fail(ctx, SHG_ERR_USAGE,
+                 "%s: %s depends on nothing that requires a gradient, was made under no-grad or by "
+                 "shg_grads() without .record, or is from a step that has ended",
+                 name, what);
 }
 
 shg_status shg_backward(shg_tensor loss) {
@@ -58,21 +92,14 @@ shg_status shg_backward(shg_tensor loss) {
         shg_fail(ctx, SHG_ERR_ARGUMENT,
                  "backward: the loss is %s %s; reduce it to one real number, as shg_sum() does",
                  shg_dtype_name(root->dtype), shg_dist_text(&root->dist).chars);
-    else if (!shg_value_tracked(root))
-        shg_fail(ctx, SHG_ERR_USAGE,
-                 "backward: the loss depends on nothing that requires a gradient, was made under "
-                 "no-grad, or is from a step that has ended");
+    check_tracked(ctx, "backward", "the loss", root);
     if (shg_failed(ctx)) return shg_status_of(ctx);
 
     shg_pass pass = {.name = "backward", .all_leaves = true};
     shg_tensor one = constant_gradient(ctx, root, 1);
     shg_run_pass(ctx, &pass, root, one);
     shg_release(one);
-    for (int t = 0; t < pass.target_count; t++) {
-        shg_target *target = &pass.targets[t];
-        if (!shg_is_none(target->gradient)) add_to_leaf(ctx, target->source.leaf, target->gradient);
-        shg_release(target->gradient);
-    }
+    if (!shg_failed(ctx)) accumulate_in_leaves(ctx, &pass);
     shg_end_pass(ctx, &pass);
     return shg_status_of(ctx);
 }
@@ -84,26 +111,38 @@ shg_tensor shg_grad_of(shg_tensor x) {
     if (value->origin && !value->origin->expired)
         return shg_fail(x.ctx, SHG_ERR_USAGE,
                         "grad_of: an op's result accumulates no gradient; use shg_grad()");
+    if (!value->leaf_since)
+        return shg_fail(x.ctx, SHG_ERR_USAGE,
+                        "grad_of: this tensor accumulates no gradient; call shg_require_grad() on "
+                        "it before it is used");
     return constant_gradient(x.ctx, value, 0);
 }
 
 void shg_zero_grad(shg_tensor x) {
-    shg_value *value = shg_get(x, "zero_grad");
+    shg_value *value = lasting_value(x, "zero_grad");
     if (!value) return;
     shg_value_unref(x.ctx, value->grad);
     value->grad = NULL;
 }
 
-static void choose_targets(shg_ctx *ctx, shg_pass *pass, const shg_tensor *xs, int count) {
+/* Whether the tape followed `x` when `y` was made. */
+static bool watched_for(const shg_value *x, const shg_value *y) {
+    if (!x->requires_grad) return shg_value_tracked(x);
+    const shg_node *node = shg_value_tracked(y) && !y->requires_grad ? (shg_node *)y->origin : NULL;
+    return !node || x->leaf_since <= node->number + 1;
+}
+
+static void choose_targets(shg_ctx *ctx, shg_pass *pass, const shg_value *root,
+                           const shg_tensor *xs, int count) {
     pass->targets = shg_host_alloc(&ctx->world, (size_t)count * sizeof(shg_target));
     for (int i = 0; i < count && !shg_failed(ctx); i++) {
         shg_value *value = xs[i].ctx == ctx ? shg_get(xs[i], pass->name) : NULL;
-        if (value && shg_value_tracked(value))
+        if (value && watched_for(value, root))
             pass->targets[pass->target_count++].source = shg_upstream_of(value);
         else
             shg_fail(ctx, SHG_ERR_USAGE,
-                     "%s: tensor %d is not on this context's tape; call shg_require_grad() on it "
-                     "before it is used",
+                     "%s: tensor %d was not on this context's tape when y was made; call "
+                     "shg_require_grad() on it before it is used",
                      pass->name, i + 1);
     }
 }
@@ -117,9 +156,17 @@ static shg_tensor checked_cotangent(shg_ctx *ctx, const shg_value *root, shg_ten
                     shg_shape_text(root->dist.ndim, root->dist.shape).chars);
 }
 
+/* A recorded gradient is on the tape even if it is constant, so that its own gradient is zero. */
+static shg_tensor hand_over(shg_tensor gradient, shg_tensor x, bool record) {
+    shg_scope_begin(x.ctx);
+    if (shg_is_none(gradient)) gradient = constant_gradient(x.ctx, shg_peek(x), 0);
+    return shg_scope_end(x.ctx, record ? shg_tied(gradient, x) : shg_detach(gradient));
+}
+
 shg_status shg_grads(shg_tensor y, const shg_tensor *xs, int count, shg_tensor *grads,
                      const shg_grads_opts *given) {
-    shg_ctx *ctx = y.ctx;
+    shg_ctx *ctx = y.ctx || !xs || count < 1 ? y.ctx : xs[0].ctx;
+    if (shg_is_none(y)) shg_fail(ctx, SHG_ERR_ARGUMENT, "grads: y is SHG_NONE, but it is required");
     shg_grads_opts opts;
     shg_pass pass = {.name = "grads"};
     shg_value *root = shg_get(y, pass.name);
@@ -131,21 +178,16 @@ shg_status shg_grads(shg_tensor y, const shg_tensor *xs, int count, shg_tensor *
     if (root && shg_read_opts(ctx, pass.name, given, &opts, sizeof opts)) {
         pass.record = opts.record;
         pass.keep_tape = opts.record || opts.keep_tape;
-        choose_targets(ctx, &pass, xs, count);
+        choose_targets(ctx, &pass, root, xs, count);
+        check_tracked(ctx, pass.name, "y", root);
         shg_tensor cotangent = checked_cotangent(ctx, root, opts.cotangent);
         if (!shg_failed(ctx)) shg_run_pass(ctx, &pass, root, cotangent);
     }
     shg_scope_end(ctx, SHG_NONE);
-    for (int i = 0; i < count; i++) {
-        if (i >= pass.target_count || shg_failed(ctx)) {
-            grads[i] = shg_poison(ctx);
-            continue;
-        }
-        shg_tensor found = pass.targets[i].gradient;
-        grads[i] = shg_is_none(found) ? constant_gradient(ctx, shg_peek(xs[i]), 0)
-                   : pass.record      ? shg_identity(found)
-                                      : shg_detach(found);
-    }
+    for (int i = 0; i < count; i++)
+        grads[i] = i < pass.target_count && !shg_failed(ctx)
+                       ? hand_over(pass.targets[i].gradient, xs[i], pass.record)
+                       : shg_poison(ctx);
     shg_end_pass(ctx, &pass);
     return shg_status_of(ctx);
 }

@@ -53,6 +53,8 @@ void shg_expire_nodes(shg_ctx *ctx, uint64_t number);
 /* While a stretch runs again: the node that this call made the first time, if it is still of use.
  */
 shg_node *shg_region_match(shg_ctx *ctx, const shg_call *call);
+/* Each time: notes an op's input, so that a write to it between the runs is noticed. */
+void shg_region_read(shg_region *region, const shg_value *value);
 /* While it runs the first time: notes a new node. */
 void shg_region_join(shg_ctx *ctx, shg_node *node);
 void shg_region_leave(shg_ctx *ctx, shg_node *node);

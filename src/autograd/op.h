@@ -91,6 +91,8 @@ shg_tensor shg_sum_to(shg_tensor x, const shg_dist *dist);
 
 /* A new handle to the values of `x`, for a public op that has nothing to do. Differentiable. */
 shg_tensor shg_identity(shg_tensor x);
+/* The same, but on the tape wherever `anchor` is, with a zero derivative by it. */
+shg_tensor shg_tied(shg_tensor x, shg_tensor anchor);
 /* A constant tensor in exactly this placement. */
 shg_tensor shg_constant(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist, double value);
 

@@ -9,6 +9,7 @@ struct shg_region {
     shg_stretch stretch;
     void *user, *user_copy;
     uint64_t keys_drawn;
+    uint64_t writes; /* the sum of the versions of all that its latest run has read */
     int evaluating, input_count, output_count;
     shg_saved *inputs;
     shg_node **nodes; /* in the order recorded; null once one is of no more use */
@@ -23,6 +24,10 @@ static void region_unref(shg_ctx *ctx, shg_region *region) {
     free(region->nodes);
     free(region->user_copy);
     free(region);
+}
+
+void shg_region_read(shg_region *region, const shg_value *value) {
+    region->writes += value->version;
 }
 
 void shg_region_join(shg_ctx *ctx, shg_node *node) {
@@ -93,7 +98,7 @@ void shg_region_replay(shg_ctx *ctx, shg_region *region) {
         if (input->value) handles[i] = shg_share(ctx, input->value);
     }
     shg_tape *tape = &ctx->tape, outer = *tape;
-    uint64_t keys_drawn = ctx->keys_drawn;
+    uint64_t keys_drawn = ctx->keys_drawn, writes = region->writes;
     ctx->keys_drawn = region->keys_drawn;
     tape->region = region;
     tape->replaying = true;
@@ -101,8 +106,14 @@ void shg_region_replay(shg_ctx *ctx, shg_region *region) {
     tape->evaluating = region->evaluating;
     tape->backward_of = NULL;
     region->replayed = 0;
+    region->writes = 0;
     if (!shg_failed(ctx)) region->stretch(handles, handles + region->input_count, region->user);
     if (region->replayed != region->node_count) fail_unlike(ctx);
+    if (region->writes != writes)
+        shg_fail(ctx, SHG_ERR_USAGE,
+                 "recompute: a tensor that the stretch reads has since been overwritten; write to "
+                 "it after the backward pass");
+    region->writes = writes;
     tape->region = outer.region;
     tape->replaying = outer.replaying;
     tape->no_grad = outer.no_grad;

@@ -34,7 +34,7 @@ shg_status shg_step_end(shg_ctx *ctx) {
     } else {
         shg_fail(ctx, SHG_ERR_USAGE, "step_end: no step is open; call shg_step_begin() first");
     }
-    shg_note_call(&ctx->world, shg_hash_bytes(0, __func__, sizeof __func__));
+    shg_note_name(&ctx->world, "step_end");
     shg_status status = shg_clear_error(ctx);
     if (status != SHG_OK) shg_each_value(ctx, drop_gradient);
     if (!tape->first) shg_collect_cuts(ctx);

@@ -9,7 +9,7 @@
 #include "dist/transport.h"
 
 /* The largest hash and the largest complement agree only if all hashes are equal. */
-enum { FAILED, HASH, COMPLEMENT };
+enum { FAILED, HASH, COMPLEMENT, STAYING, LEAVING };
 
 // NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature
 static void merge_reports(void *in, void *inout, int *count, MPI_Datatype *type) {
@@ -34,11 +34,13 @@ void shg_ballot_close(shg_ballot *ballot) {
     MPI_Type_free(&ballot->report_type);
 }
 
-static void post_vote(shg_world *world) {
+static void post_vote(shg_world *world, bool leaving) {
     shg_ballot *ballot = &world->ballot;
     ballot->vote[FAILED] = world->status != SHG_OK;
     ballot->vote[HASH] = (int64_t)(world->calls >> 1);
     ballot->vote[COMPLEMENT] = ~ballot->vote[HASH];
+    ballot->vote[STAYING] = !leaving;
+    ballot->vote[LEAVING] = leaving;
     MPI_Iallreduce(MPI_IN_PLACE, ballot->vote, SHG_LENGTH(ballot->vote), MPI_INT64_T, MPI_MAX,
                    world->comm, &ballot->requests[0]);
 }
@@ -75,27 +77,34 @@ shg_status shg_world_fail(shg_world *world, shg_status status, const char *forma
     world->failure = failure;
     world->status = status;
     if (world->mesh.ranks > 1) {
-        post_vote(world);
+        post_vote(world, false);
         post_report(world);
     }
     return status;
 }
 
+/* Returns whether no rank has failed. Otherwise this one takes on the failure. */
+static bool hold_vote(shg_world *world, bool leaving) {
+    post_vote(world, leaving);
+    shg_wait(world, world->ballot.requests, 1);
+    if (!world->ballot.vote[FAILED]) return true;
+    post_report(world);
+    take_report(world);
+    return false;
+}
+
 bool shg_agree(shg_world *world) {
     if (world->device->broken) shg_world_fail(world, SHG_ERR_DEVICE, "%s", world->device->why);
     if (world->status != SHG_OK || world->mesh.ranks == 1) return world->status == SHG_OK;
-    shg_ballot *ballot = &world->ballot;
-    post_vote(world);
-    shg_wait(world, ballot->requests, 1);
-    if (ballot->vote[FAILED]) {
-        post_report(world);
-        take_report(world);
-    } else if (ballot->vote[HASH] != ~ballot->vote[COMPLEMENT]) {
+    const int64_t *vote = world->ballot.vote;
+    if (hold_vote(world, false) && (vote[LEAVING] || vote[HASH] != ~vote[COMPLEMENT])) {
         world->status = SHG_ERR_USAGE;
-        world->failure = (shg_failure){
-            .status = SHG_ERR_USAGE,
-            .message = "the ranks have made different calls; every rank must call the same ops, "
-                       "with the same shapes and arguments, in the same order"};
+        world->failure = (shg_failure){.status = SHG_ERR_USAGE};
+        snprintf(world->failure.message, sizeof world->failure.message,
+                 "%s; every rank must call the same ops, with the same shapes and arguments, in "
+                 "the same order",
+                 vote[LEAVING] ? "another rank has called shg_close() already"
+                               : "the ranks have made different calls");
     }
     return world->status == SHG_OK;
 }
@@ -112,4 +121,12 @@ shg_status shg_recover(shg_world *world) {
     world->status = SHG_OK;
     world->calls = 0;
     return status;
+}
+
+void shg_leave(shg_world *world) {
+    if (world->ballot.posted) take_report(world);
+    for (bool others = world->mesh.ranks > 1; others; others = world->ballot.vote[STAYING]) {
+        world->status = SHG_OK;
+        hold_vote(world, true);
+    }
 }

@@ -127,7 +127,7 @@ void shg_world_close(shg_world *world) {
     int finalized = 0;
     MPI_Finalized(&finalized);
     if (finalized) return;
-    shg_settle(world);
+    shg_leave(world);
     shg_ballot_close(&world->ballot);
     for (int i = 0; i < SHG_LENGTH(world->groups); i++)
         if (world->groups[i] != MPI_COMM_NULL) MPI_Comm_free(&world->groups[i]);

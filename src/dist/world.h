@@ -25,7 +25,7 @@ typedef struct {
 
 /* An agreement: a vote, and if that shows a failure, a report of it. */
 typedef struct {
-    int64_t vote[3];
+    int64_t vote[5];
     shg_failure report;
     MPI_Request requests[2];
     bool posted;
@@ -80,11 +80,18 @@ shg_status shg_settle(shg_world *world);
 
 /* As shg_settle(), and then lifts the failure. Its message stays. */
 shg_status shg_recover(shg_world *world);
+/* Answers the agreements of ranks that still work, and fails them, until all have come here. */
+void shg_leave(shg_world *world);
 void shg_ballot_open(shg_ballot *ballot);
 void shg_ballot_close(shg_ballot *ballot);
 
 static inline void shg_note_call(shg_world *world, uint64_t word) {
     world->calls = shg_hash_word(world->calls, word);
+}
+
+/* A call that agrees without applying an op notes its name, so that it matches no other. */
+static inline void shg_note_name(shg_world *world, const char *name) {
+    world->calls = shg_hash_bytes(world->calls, name, strlen(name));
 }
 
 /* These fail the world when memory runs out, and give null. Host memory is zeroed; free() it. */

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "backend/basic.h"
+#include "dist/transport.h"
 #include "ops/broadcast.h"
 
 shg_dims shg_shape(shg_tensor x) {
@@ -21,13 +22,13 @@ shg_dtype shg_dtype_of(shg_tensor x) {
     return value ? value->dtype : SHG_F32;
 }
 
-static shg_status read_whole(shg_tensor x, shg_dtype dtype, void *data) {
+static void read_whole(shg_tensor x, const char *name, shg_dtype dtype, void *data) {
     shg_ctx *ctx = x.ctx;
     const shg_dist *dist = &shg_peek(x)->dist;
     shg_dist whole = shg_dist_whole(dist->ndim, dist->shape);
     shg_scope_begin(ctx);
     shg_no_grad_begin(ctx);
-    const shg_value *value = shg_get(shg_to_dtype(shg_to_dist(x, &whole), dtype), "to_global");
+    const shg_value *value = shg_get(shg_to_dtype(shg_to_dist(x, &whole), dtype), name);
     if (value) {
         shg_block block = shg_value_block(ctx, value);
         shg_block host = shg_dense_block(data, dtype, whole.ndim, whole.shape);
@@ -35,8 +36,7 @@ static shg_status read_whole(shg_tensor x, shg_dtype dtype, void *data) {
     }
     shg_no_grad_end(ctx);
     shg_scope_end(ctx, SHG_NONE);
-    shg_agree(&ctx->world);
-    return shg_status_of(ctx);
+    shg_note_name(&ctx->world, name);
 }
 
 double shg_item(shg_tensor x) {
@@ -49,7 +49,9 @@ double shg_item(shg_tensor x) {
                  shg_dtype_name(value->dtype), shg_dist_text(&value->dist).chars);
         return item;
     }
-    return read_whole(x, SHG_F64, &item) == SHG_OK ? item : NAN;
+    read_whole(x, "item", SHG_F64, &item);
+    /* Programs branch on it, and replicas differ in their last bits if the hosts differ. */
+    return shg_host_broadcast(&x.ctx->world, &item, sizeof item, 0) ? item : NAN;
 }
 
 shg_status shg_to_global(shg_tensor x, void *data, size_t bytes) {
@@ -57,10 +59,14 @@ shg_status shg_to_global(shg_tensor x, void *data, size_t bytes) {
     if (!value) return shg_status_of(x.ctx);
     size_t needed =
         (size_t)(shg_product(value->dist.shape, value->dist.ndim) * shg_dtype_size(value->dtype));
-    if (needed <= (data ? bytes : 0)) return read_whole(x, value->dtype, data);
-    shg_fail(x.ctx, SHG_ERR_ARGUMENT, "to_global: %s %s takes %zu bytes, but the array holds %zu",
-             shg_dtype_name(value->dtype), shg_dist_text(&value->dist).chars, needed,
-             data ? bytes : 0);
+    if (needed <= (data ? bytes : 0))
+        read_whole(x, "to_global", value->dtype, data);
+    else
+        shg_fail(x.ctx, SHG_ERR_ARGUMENT,
+                 "to_global: %s %s takes %zu bytes, but the array holds %zu",
+                 shg_dtype_name(value->dtype), shg_dist_text(&value->dist).chars, needed,
+                 data ? bytes : 0);
+    shg_agree(&x.ctx->world);
     return shg_status_of(x.ctx);
 }
 
@@ -88,9 +94,11 @@ shg_status shg_edit(shg_tensor x, shg_block *block) {
 }
 
 shg_status shg_copy(shg_tensor to, shg_tensor from) {
-    shg_ctx *ctx = to.ctx;
+    shg_ctx *ctx = to.ctx ? to.ctx : from.ctx;
     shg_value *target = writable(to, "copy");
-    if (from.ctx != ctx)
+    if (shg_is_none(to) || shg_is_none(from))
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "copy: a tensor is SHG_NONE, but both are required");
+    else if (from.ctx != ctx)
         shg_fail(ctx, SHG_ERR_USAGE, "copy: both tensors must belong to one context and device");
     const shg_value *source = shg_failed(ctx) ? NULL : shg_get(from, "copy");
     if (!target || !source || source == target) return shg_status_of(ctx);
@@ -104,7 +112,8 @@ shg_status shg_copy(shg_tensor to, shg_tensor from) {
     from = shg_to_dtype(from, target->dtype);
     if (!shg_same_shape(&source->dist, &target->dist)) from = shg_spread(from, &target->dist);
     source = shg_get(shg_to_dist(from, &target->dist), "copy");
-    if (source && shg_value_will_change(ctx, target)) {
+    shg_note_name(&ctx->world, "copy");
+    if (source && shg_value_will_change(ctx, target) && shg_agree(&ctx->world)) {
         shg_block blocks[] = {shg_value_block(ctx, target), shg_value_block(ctx, source)};
         shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
     }

@@ -36,8 +36,9 @@ shg_tensor shg_real(shg_tensor x) {
 
 shg_tensor shg_imag(shg_tensor x) {
     static const shg_op op = {"imag", part_rule, part_forward, imag_backward, .view = true};
-    return shg_is_complex(shg_dtype_of(x)) ? shg_apply(&op, &x, 1, &(int){1}, 0)
-                                           : shg_full_like(x, 0);
+    if (shg_is_complex(shg_dtype_of(x))) return shg_apply(&op, &x, 1, &(int){1}, 0);
+    shg_scope_begin(x.ctx);
+    return shg_scope_end(x.ctx, shg_tied(shg_full_like(x, 0), x));
 }
 
 static void complex_backward(shg_back *back) {

@@ -25,6 +25,20 @@ shg_tensor shg_identity(shg_tensor x) {
     return shg_apply(&identity_op, &x, 1, NULL, 0);
 }
 
+static bool tie_rule(shg_call *call) {
+    call->in[1].order = SHG_ORDER_ANY;
+    return identity_rule(call);
+}
+
+static void tie_backward(shg_back *back) {
+    back->gx[0] = back->gy[0];
+}
+
+shg_tensor shg_tied(shg_tensor x, shg_tensor anchor) {
+    static const shg_op op = {"identity", tie_rule, identity_forward, tie_backward, .view = true};
+    return shg_apply(&op, (shg_tensor[]){x, anchor}, 2, NULL, 0);
+}
+
 static bool redistribute_rule(shg_call *call) {
     const shg_dist *dist = call->attrs;
     if (!shg_same_shape(dist, &call->in[0].dist))

@@ -7,12 +7,16 @@ static bool is_whole(double value) {
     return value == floor(value) && fabs(value) < 0x1p63;
 }
 
+static bool suits_integers(const shg_map_op *row, double scalar) {
+    return row->fn == SHG_MAP_CLAMP ? scalar == floor(scalar) : is_whole(scalar);
+}
+
 static bool choose_type(shg_call *call, const shg_map_op *row, int first, shg_dtype *dtype) {
     const shg_map_params *params = call->attrs;
     *dtype = call->in[first].dtype;
     for (int i = first + 1; i < call->input_count; i++)
         *dtype = shg_promote(*dtype, call->in[i].dtype);
-    bool whole = is_whole(params->a) && is_whole(params->b);
+    bool whole = suits_integers(row, params->a) && suits_integers(row, params->b);
     if (*dtype == SHG_BOOL && !(row->kinds & SHG_ON_BOOL)) *dtype = SHG_I64;
     if (*dtype == SHG_I64 && !(row->kinds & SHG_ON_INT && whole)) *dtype = SHG_F32;
     if (shg_is_complex(*dtype) && !(row->kinds & SHG_ON_COMPLEX))
@@ -56,7 +60,8 @@ bool shg_map_rule(shg_call *call) {
     }
     call->out[0].dtype = result_type(row->gives, dtype);
     call->out[0].order = SHG_ORDER_ANY;
-    shg_note_call(call->world, shg_hash_bytes(0, &params->a, sizeof params->a));
+    shg_note_call(call->world,
+                  shg_hash_bytes(0, (double[]){params->a, params->b}, 2 * sizeof(double)));
     return true;
 }
 

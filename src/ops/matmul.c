@@ -79,6 +79,9 @@ static const shg_op matmul_op = {"matmul", matmul_rule, matmul_forward,
 shg_tensor shg_matmul(shg_tensor a, shg_tensor b) {
     shg_ctx *ctx = a.ctx ? a.ctx : b.ctx;
     int64_t a_ndim = shg_shape(a).count, b_ndim = shg_shape(b).count;
+    if (shg_is_none(a) || shg_is_none(b))
+        return shg_fail(ctx, SHG_ERR_ARGUMENT,
+                        "matmul: a tensor is SHG_NONE, but both are required");
     if (a_ndim == 0 || b_ndim == 0)
         return shg_fail(ctx, SHG_ERR_ARGUMENT,
                         "matmul: each operand needs at least one axis; shg_mul() takes scalars");

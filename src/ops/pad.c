@@ -130,8 +130,12 @@ shg_tensor shg_halo(shg_tensor x, shg_dims low, shg_dims high, const shg_pad_opt
 shg_tensor shg_fold(shg_tensor ghosted, shg_tensor like, shg_dims low, shg_dims high,
                     const shg_pad_opts *opts) {
     padding p;
-    if (read_padding(&p, "fold", like, low, high, opts)) return strip(&p, ghosted, true);
-    return shg_fail(ghosted.ctx, SHG_ERR_ARGUMENT, "fold: `like` must be a live tensor");
+    if (!read_padding(&p, "fold", like, low, high, opts))
+        return shg_fail(ghosted.ctx, SHG_ERR_ARGUMENT, "fold: `like` must be a live tensor");
+    const shg_value *value = shg_peek(ghosted);
+    shg_scope_begin(ghosted.ctx);
+    shg_tensor terms = value && value->dtype == SHG_BOOL ? shg_cast(ghosted, SHG_I64) : ghosted;
+    return shg_scope_end(ghosted.ctx, strip(&p, terms, true));
 }
 
 shg_tensor shg_add_ghosts(shg_tensor x, shg_dims low, shg_dims high) {

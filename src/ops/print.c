@@ -45,7 +45,9 @@ static shg_tensor ends_of(shg_tensor x, const shg_dist *full, shg_dist *shown) {
     shg_world *world = &x.ctx->world;
     shg_index_map map = {0};
     *shown = shg_dist_whole(full->ndim, full->shape);
-    for (int d = 0; shg_product(full->shape, full->ndim) > SHOWN_IN_FULL && d < full->ndim; d++) {
+    int64_t items = 1; /* an empty axis still shows its brackets */
+    for (int d = 0; d < full->ndim; d++) items *= shg_max_i64(full->shape[d], 1);
+    for (int d = 0; items > SHOWN_IN_FULL && d < full->ndim; d++) {
         shown->shape[d] = shg_min_i64(full->shape[d], AT_EACH_END + AT_EACH_END);
         if (shown->shape[d] == full->shape[d]) continue;
         shg_map_run(world, &map, (shg_run){d, 0, AT_EACH_END, 0, 1});

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "dist/links.h"
+#include "dist/transport.h"
 #include "tensor/layout.h"
 #include "tensor/profile.h"
 #include "tensor/value.h"
@@ -25,14 +26,18 @@ shg_tensor shg_fail(shg_ctx *ctx, shg_status status, const char *format, ...) {
 static bool start_mpi(void) {
     int running = 0, provided = 0;
     MPI_Initialized(&running);
-    if (!running) MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    if (!running) MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
     return !running;
 }
 
-static void end_mpi(void) {
+static bool mpi_has_ended(void) {
     int finalized = 0;
     MPI_Finalized(&finalized);
-    if (!finalized) MPI_Finalize();
+    return finalized;
+}
+
+static void end_mpi(void) {
+    if (!mpi_has_ended()) MPI_Finalize();
 }
 
 static void open_device(shg_ctx *ctx, const shg_ctx_opts *opts, const shg_backend *backend) {
@@ -51,6 +56,9 @@ static void open_device(shg_ctx *ctx, const shg_ctx_opts *opts, const shg_backen
 
 /* A context on every rank or on none, since one that is missing could not even report it. */
 static shg_ctx *allocate_together(MPI_Comm comm) {
+    int joins_two_groups = 0;
+    MPI_Comm_test_inter(comm, &joins_two_groups);
+    if (joins_two_groups) return NULL;
     shg_ctx *ctx = calloc(1, sizeof *ctx);
     int everywhere = ctx != NULL;
     MPI_Allreduce(MPI_IN_PLACE, &everywhere, 1, MPI_INT, MPI_MIN, comm);
@@ -59,10 +67,21 @@ static shg_ctx *allocate_together(MPI_Comm comm) {
     return NULL;
 }
 
+/* A launcher may pass the environment to some hosts only, so one rank's wish counts for all. */
+static void share_settings(shg_ctx *ctx, const shg_ctx_opts *opts) {
+    const char *check_nan = getenv("SHG_CHECK_NAN");
+    int64_t largest[] = {opts->check_nan || (check_nan && strcmp(check_nan, "1") == 0),
+                         (int64_t)opts->seed, ~(int64_t)opts->seed};
+    if (shg_host_max(&ctx->world, largest, SHG_LENGTH(largest)) && largest[1] != ~largest[2])
+        shg_fail(ctx, SHG_ERR_ARGUMENT,
+                 "open: the ranks have different seeds; give all the same one, and each shard "
+                 "still gets random numbers of its own");
+    ctx->check_nan = largest[0];
+    ctx->seed = opts->seed;
+}
+
 shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *given, const shg_backend *backend) {
-    int finalized = 0;
-    MPI_Finalized(&finalized);
-    if (finalized || comm == MPI_COMM_NULL) return NULL;
+    if (mpi_has_ended() || comm == MPI_COMM_NULL) return NULL;
     bool started_mpi = start_mpi();
     shg_ctx *ctx = allocate_together(comm);
     if (!ctx) return NULL;
@@ -76,10 +95,7 @@ shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *given, const shg_backend
     if (opts.threads < 0)
         shg_fail(ctx, SHG_ERR_ARGUMENT, "open: %d threads; give 1 or more, or 0 for a fair share",
                  opts.threads);
-    const char *check_nan = getenv("SHG_CHECK_NAN");
-    ctx->check_nan = opts.check_nan || (check_nan && strcmp(check_nan, "1") == 0);
-    ctx->seed = opts.seed;
-    shg_note_call(&ctx->world, opts.seed);
+    share_settings(ctx, &opts);
     open_device(ctx, &opts, backend);
     shg_profile_open(ctx);
     if (shg_agree(&ctx->world)) shg_links_open(&ctx->world);
@@ -94,7 +110,7 @@ shg_ctx *shg_open(MPI_Comm comm, const shg_ctx_opts *opts) {
 shg_ctx *shg_open_fortran(MPI_Fint comm, const shg_ctx_opts *opts) {
     int running = 0;
     MPI_Initialized(&running);
-    return running ? shg_open(MPI_Comm_f2c(comm), opts) : NULL;
+    return running && !mpi_has_ended() ? shg_open(MPI_Comm_f2c(comm), opts) : NULL;
 }
 
 void shg_close(shg_ctx *ctx) {
@@ -149,17 +165,32 @@ shg_dims shg_mesh_coords(const shg_ctx *ctx) {
 }
 
 shg_status shg_check(shg_ctx *ctx) {
-    return ctx ? shg_settle(&ctx->world) : SHG_ERR_USAGE;
+    if (!ctx) return SHG_ERR_USAGE;
+    shg_note_name(&ctx->world, "check");
+    return shg_settle(&ctx->world);
+}
+
+/* The rank that failed first may have skipped calls that draw keys. */
+static void align_keys(shg_ctx *ctx) {
+    int64_t keys_drawn = (int64_t)ctx->keys_drawn;
+    if (shg_host_max(&ctx->world, &keys_drawn, 1))
+        ctx->keys_drawn = (uint64_t)keys_drawn;
+    else
+        shg_recover(&ctx->world); /* a failure that lasts, such as a broken device */
 }
 
 shg_status shg_clear_error(shg_ctx *ctx) {
-    return ctx && ctx->opened ? shg_recover(&ctx->world) : shg_status_of(ctx);
+    if (!ctx || !ctx->opened) return shg_status_of(ctx);
+    shg_note_name(&ctx->world, "clear_error");
+    shg_status status = shg_recover(&ctx->world);
+    if (status != SHG_OK) align_keys(ctx);
+    return status;
 }
 
 const char *shg_error(const shg_ctx *ctx) {
     return ctx ? ctx->world.failure.message
-               : "there is no context: the communicator was null, MPI was not running, or memory "
-                 "ran out";
+               : "there is no context: the communicator was null or an intercommunicator, MPI "
+                 "was not running, or memory ran out";
 }
 
 uint64_t shg_next_key(shg_ctx *ctx) {

@@ -60,7 +60,12 @@ const shg_layout *shg_with_sizes(const shg_layout *layout, int dim, const int64_
     shg_axes axes = 0;
     for (int a = 0; a < SHG_MAX_MESH; a++) axes |= (shg_axes)(layout->placements[a] == dim) << a;
     int parts = shg_mesh_count(&ctx->world.mesh, axes);
-    if (count != parts || !sizes)
+    if (!axes && count != parts)
+        shg_fail(ctx, SHG_ERR_ARGUMENT,
+                 "with_sizes: the layout does not split axis %d; name the axis as shg_split() was "
+                 "given it",
+                 dim);
+    else if (count != parts || !sizes)
         shg_fail(ctx, SHG_ERR_ARGUMENT,
                  "with_sizes: axis %d has %d shard%s, but %d sizes are given", dim, parts,
                  parts == 1 ? "" : "s", sizes ? count : 0);

@@ -28,6 +28,7 @@ typedef struct shg_value {
     uint64_t version; /* the number of writes */
 
     bool requires_grad;     /* a leaf */
+    uint64_t leaf_since;    /* 1 + the number of nodes recorded before it became one; or 0 */
     struct shg_value *grad; /* a leaf's: dense, placed as the leaf is but never partial; or null */
     shg_origin *origin;     /* the node that made it, or null */
     int output;             /* which of that node's results it is */

@@ -44,6 +44,19 @@ static void an_exact_prediction_has_a_zero_gradient(void **state) {
     assert_fails(ctx, "shapes must be equal");
 }
 
+static void integers_and_bools_stay_exact(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor n = shg_arange(ctx, SHG_I64, 4, shg_split(ctx, SHG_DIMS(0)));
+    assert_values(shg_clamp(shg_add_scalar(n, 1e12), -INFINITY, 1e12 + 2), 1e12, 1e12 + 1, 1e12 + 2,
+                  1e12 + 2);
+    assert_int_equal(shg_dtype_of(shg_clamp(n, 1, INFINITY)), SHG_I64);
+    assert_values(shg_clamp(n, 1, INFINITY), 1, 1, 2, 3);
+    shg_tensor flags = shg_redistribute(shg_cast(n, SHG_BOOL), NULL);
+    const shg_pad_opts *ring = SHG_OPTS(shg_pad_opts, .edges = {SHG_EDGE_PERIODIC});
+    shg_dims one = SHG_DIMS(1);
+    assert_values(shg_fold(shg_halo(flags, one, one, ring), flags, one, one, ring), 0, 1, 1, 2);
+}
+
 static void vectors_multiply_as_in_numpy(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor v = shg_require_grad(shg_arange(ctx, SHG_F64, 3, shg_split(ctx, SHG_DIMS(0))));
@@ -119,6 +132,7 @@ int main(void) {
         CTX_TEST(ties_share_the_gradient_of_a_maximum),
         CTX_TEST(infinities_stay_where_they_are),
         CTX_TEST(an_exact_prediction_has_a_zero_gradient),
+        CTX_TEST(integers_and_bools_stay_exact),
         CTX_TEST(vectors_multiply_as_in_numpy),
         CTX_TEST(any_number_of_tensors_can_be_joined),
         MESH_TEST(local_ops_send_nothing),

@@ -94,6 +94,12 @@ static void bad_layouts_and_options_are_explained(void **state) {
     assert_fails(ctx, "splits axis 1, which shape (3) lacks");
     shg_pad(ramp(ctx, 3), SHG_DIMS(1), SHG_DIMS(1), &(shg_pad_opts){.value = 1});
     assert_fails(ctx, "make them with SHG_OPTS");
+    shg_with_sizes(shg_split(ctx, SHG_DIMS(-1)), 0, (int64_t[]){1, 2}, 2);
+    assert_fails(ctx, "does not split axis 0");
+    shg_copy(SHG_NONE, ramp(ctx, 3));
+    assert_fails(ctx, "copy: a tensor is SHG_NONE");
+    shg_matmul(SHG_NONE, ramp(ctx, 3));
+    assert_fails(ctx, "matmul: a tensor is SHG_NONE");
 
     shg_ctx *unfit = open_test_context(MPI_COMM_WORLD, SHG_OPTS(shg_ctx_opts, .mesh = {5, 2}));
     assert_false(shg_is_live(ramp(unfit, 3)));

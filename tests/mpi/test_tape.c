@@ -74,6 +74,34 @@ static void detach_no_grad_and_step_ends_cut_the_tape(void **state) {
     assert_fails(ctx, "depends on nothing that requires a gradient");
 }
 
+static void a_gradient_is_never_zero_for_want_of_a_tape(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor w = parameter(ctx, 3), x = one_to_four(ctx), slope;
+    shg_no_grad_begin(ctx);
+    shg_tensor plain = shg_square(w);
+    shg_no_grad_end(ctx);
+    shg_grad(plain, w);
+    assert_fails(ctx, "was made under no-grad");
+    shg_grads(shg_square(w), &w, 1, &slope, NULL);
+    shg_grad(slope, w);
+    assert_fails(ctx, "without .record");
+    shg_grad(SHG_NONE, w);
+    assert_fails(ctx, "y is SHG_NONE");
+    shg_tensor y = shg_mul(w, x);
+    shg_grad_of(x);
+    assert_fails(ctx, "call shg_require_grad()");
+    shg_grad(y, shg_require_grad(x));
+    assert_fails(ctx, "tape when y was made");
+}
+
+static void a_constant_gradient_has_a_zero_gradient(void **state) {
+    shg_tensor w = parameter(*state, 3), y = shg_mul(w, one_to_four(*state));
+    assert_values(y = shg_grad(y, w), 10);
+    assert_values(y = shg_grad(y, w), 0);
+    assert_values(shg_grad(y, w), 0);
+    assert_values(shg_grad(shg_imag(w), w), 0);
+}
+
 static void a_long_chain_needs_no_deep_stack(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor w = parameter(ctx, 0), y = shg_neg(w);
@@ -149,6 +177,28 @@ static void a_stretch_must_repeat_itself(void **state) {
     assert_fails(*state, "different calls the second time");
 }
 
+static void masked_sine(const shg_tensor *in, shg_tensor *out, void *mask) {
+    out[0] = shg_sin(shg_mul(in[0], *(const shg_tensor *)mask));
+}
+
+static void nested_pair(const shg_tensor *in, shg_tensor *out, void *mask) {
+    shg_recompute(masked_sine, in, 1, out, 1, mask, 0);
+    out[1] = shg_square(out[0]);
+}
+
+static void a_stretch_may_nest_but_what_it_reads_must_not_change(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor w = parameter(ctx, 0), mask = shg_zeros(ctx, SHG_F64, SHG_DIMS(4), NULL), ys[2];
+    shg_copy(mask, one_to_four(ctx));
+    shg_recompute(nested_pair, &w, 1, ys, 2, &mask, 0);
+    assert_values(shg_grad(ys[0], w), 10);
+    assert_values(shg_grad(shg_grad(ys[1], w), w), 60);
+    shg_recompute(nested_pair, &w, 1, ys, 2, &mask, 0);
+    shg_copy(mask, shg_neg(mask));
+    shg_grad(ys[0], w);
+    assert_fails(ctx, "the stretch reads has since been overwritten");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         MESH_TEST(replicas_do_not_add_up),
@@ -157,9 +207,12 @@ int main(void) {
         CTX_TEST(chosen_gradients_accumulate_nothing),
         CTX_TEST(gradients_can_be_differentiated_again_and_again),
         CTX_TEST(detach_no_grad_and_step_ends_cut_the_tape),
+        CTX_TEST(a_gradient_is_never_zero_for_want_of_a_tape),
+        CTX_TEST(a_constant_gradient_has_a_zero_gradient),
         CTX_TEST(a_long_chain_needs_no_deep_stack),
         CTX_TEST(recomputing_keeps_only_inputs_and_changes_nothing),
         CTX_TEST(a_stretch_must_repeat_itself),
+        CTX_TEST(a_stretch_may_nest_but_what_it_reads_must_not_change),
     };
     return RUN_MPI_TESTS(tests);
 }

@@ -144,7 +144,9 @@ static void printing_shows_placement_and_ends(void **state) {
     FILE *stream = open_memstream(&text, &size);
     shg_print(shg_arange(ctx, SHG_I64, 1000, split_as(ctx, 0, SHG_DIMS(1, 999))), stream);
     shg_print(tensor_of(ctx, SHG_DIMS(2, 2), NULL, VALUES(1, 2.5, 3, 4)), stream);
+    shg_print(shg_zeros(ctx, SHG_F32, SHG_DIMS(INT64_C(1) << 40, 0), NULL), stream);
     fclose(stream);
+    assert_in_range(size, 0, 400);
     if (shg_rank(ctx) > 0) assert_int_equal(size, 0);
     if (shg_rank(ctx) == 0) {
         assert_non_null(
