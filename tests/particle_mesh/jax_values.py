@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Prints jax_values.h: the loss and gradient of the pm step in bench/peers.py, on a small grid.
 
-    jax_values.py | clang-format > jax_values.h
+Usage: jax_values.py | clang-format > jax_values.h
 """
 
 import importlib

@@ -111,6 +111,16 @@ static shg_tensor layer_network(const model *m, shg_tensor x) {
     return shg_index_add(h, 2, rows, shg_mul(x, shg_unsqueeze(line, 1)));
 }
 
+/* Particles far from their ranks, and a spectrum that remembers an uneven split. */
+static shg_tensor particle_network(const model *m, shg_tensor x) {
+    const shg_layout *uneven =
+        shg_with_sizes(shg_split(m->ctx, SHG_DIMS(0)), 0, (int64_t[]){5, 25, 10}, 3);
+    shg_tensor scale = shg_mul_scalar(shg_sum(shg_params_get(m->params, "kernel")), 300);
+    shg_tensor at = shg_mul(shg_permute(x, SHG_DIMS(1, 2, 3, 0)), scale);
+    shg_tensor field = shg_cic_paint(at, scale, SHG_DIMS(40, 30), uneven);
+    return shg_add(x, shg_cic_read(shg_irfftn(shg_rfftn(field, NULL), NULL), at));
+}
+
 static model open_model(void) {
     model m = {.ctx = shg_open(MPI_COMM_WORLD, SHG_OPTS(shg_ctx_opts, .threads = 1))};
     m.params = shg_params_new(m.ctx);
@@ -185,9 +195,15 @@ static void a_step_of_layers_survives_each_failure(void **state) {
     fail_each_allocation(layer_network);
 }
 
+static void a_step_of_particles_survives_each_failure(void **state) {
+    (void)state;
+    fail_each_allocation(particle_network);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(an_fno_step_survives_each_failure),
                                        cmocka_unit_test(a_step_of_layers_survives_each_failure),
-                                       cmocka_unit_test(a_step_of_other_ops_survives_each_failure)};
+                                       cmocka_unit_test(a_step_of_other_ops_survives_each_failure),
+                                       cmocka_unit_test(a_step_of_particles_survives_each_failure)};
     return RUN_MPI_TESTS(tests);
 }
