@@ -172,8 +172,14 @@ bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype
     return true;
 }
 
+/* No op announces these calls, so each names itself, lest it meet a collective of another kind. */
+static bool agree_on(shg_world *world, const char *name) {
+    shg_note_name(world, name);
+    return shg_agree(world);
+}
+
 bool shg_host_all_gather(shg_world *world, const void *mine, int bytes, void *all) {
-    if (!shg_agree(world)) return false;
+    if (!agree_on(world, __func__)) return false;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Iallgather(mine, bytes, MPI_BYTE, all, bytes, MPI_BYTE, world->comm, &request);
     shg_wait(world, &request, 1);
@@ -181,7 +187,7 @@ bool shg_host_all_gather(shg_world *world, const void *mine, int bytes, void *al
 }
 
 bool shg_host_all_to_all(shg_world *world, const int64_t *for_each, int64_t *from_each) {
-    if (!shg_agree(world)) return false;
+    if (!agree_on(world, __func__)) return false;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Ialltoall(for_each, 1, MPI_INT64_T, from_each, 1, MPI_INT64_T, world->comm, &request);
     shg_wait(world, &request, 1);
@@ -189,7 +195,7 @@ bool shg_host_all_to_all(shg_world *world, const int64_t *for_each, int64_t *fro
 }
 
 bool shg_host_broadcast(shg_world *world, void *data, int bytes, int root) {
-    if (!shg_agree(world)) return false;
+    if (!agree_on(world, __func__)) return false;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Ibcast(data, bytes, MPI_BYTE, root, world->comm, &request);
     shg_wait(world, &request, 1);
@@ -197,7 +203,7 @@ bool shg_host_broadcast(shg_world *world, void *data, int bytes, int root) {
 }
 
 bool shg_host_max(shg_world *world, int64_t *values, int count) {
-    if (!shg_agree(world)) return false;
+    if (!agree_on(world, __func__)) return false;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, world->comm, &request);
     shg_wait(world, &request, 1);
@@ -205,7 +211,7 @@ bool shg_host_max(shg_world *world, int64_t *values, int count) {
 }
 
 bool shg_host_send_to_first(shg_world *world, int sender, void *data, int bytes) {
-    if (!shg_agree(world)) return false;
+    if (!agree_on(world, __func__)) return false;
     MPI_Request request = MPI_REQUEST_NULL;
     shg_message message = {world->mesh.rank ? 0 : sender, world->mesh.rank != 0, data, bytes};
     if (world->mesh.rank == 0 || world->mesh.rank == sender)

@@ -1,7 +1,9 @@
 /* Ranks that fail alone, or go different ways, neither hang nor drift apart. */
 #include <string.h>
 
+#include "dist/transport.h"
 #include "support/harness.h"
+#include "tensor/context.h"
 
 static bool is_last(const shg_ctx *ctx) {
     return shg_rank(ctx) == shg_ranks(ctx) - 1;
@@ -30,6 +32,15 @@ static void reading_on_one_rank_alone_is_reported(void **state) {
     if (is_last(ctx)) shg_item(x);
     assert_fails(ctx, "the ranks have made different calls");
     if (is_last(ctx)) shg_to_global(x, &(double){0}, sizeof(double));
+    assert_fails(ctx, "the ranks have made different calls");
+}
+
+static void unlike_collectives_never_meet(void **state) {
+    shg_ctx *ctx = *state;
+    if (shg_ranks(ctx) == 1) return;
+    int64_t number = 0;
+    assert_false(is_last(ctx) ? shg_host_max(&ctx->world, &number, 1)
+                              : shg_host_broadcast(&ctx->world, &number, sizeof number, 0));
     assert_fails(ctx, "the ranks have made different calls");
 }
 
@@ -124,6 +135,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CTX_TEST(a_rank_that_stops_early_is_reported),
         CTX_TEST(reading_on_one_rank_alone_is_reported),
+        CTX_TEST(unlike_collectives_never_meet),
         CTX_TEST(keys_stay_in_step_after_a_failure),
         CTX_TEST(a_copy_happens_everywhere_or_nowhere),
         CTX_TEST(gradients_accumulate_everywhere_or_nowhere),
