@@ -80,23 +80,23 @@ static void share_settings(shg_ctx *ctx, const shg_ctx_opts *opts) {
     ctx->seed = opts->seed;
 }
 
-shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *given, const shg_backend *backend) {
+shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *opts, const shg_backend *backend) {
     if (mpi_has_ended() || comm == MPI_COMM_NULL) return NULL;
     bool started_mpi = start_mpi();
     shg_ctx *ctx = allocate_together(comm);
     if (!ctx) return NULL;
     ctx->started_mpi = started_mpi;
 
-    shg_ctx_opts opts = {0};
-    if (given) memcpy(&opts, given, given->size < sizeof opts ? given->size : sizeof opts);
-    ctx->device.threads = opts.threads;
-    shg_world_open(&ctx->world, comm, opts.mesh, &ctx->device);
-    shg_read_opts(ctx, "open", given, &opts, sizeof opts);
-    if (opts.threads < 0)
+    shg_ctx_opts known = {0};
+    if (opts) memcpy(&known, opts, opts->size < sizeof known ? opts->size : sizeof known);
+    ctx->device.threads = known.threads;
+    shg_world_open(&ctx->world, comm, known.mesh, &ctx->device);
+    shg_read_opts(ctx, "open", opts, &known, sizeof known);
+    if (known.threads < 0)
         shg_fail(ctx, SHG_ERR_ARGUMENT, "open: %d threads; give 1 or more, or 0 for a fair share",
-                 opts.threads);
-    share_settings(ctx, &opts);
-    open_device(ctx, &opts, backend);
+                 known.threads);
+    share_settings(ctx, &known);
+    open_device(ctx, &known, backend);
     shg_profile_open(ctx);
     if (shg_agree(&ctx->world)) shg_links_open(&ctx->world);
     ctx->opened = shg_settle(&ctx->world) == SHG_OK;
