@@ -135,8 +135,10 @@ static void sweep_axis(worker *w, int a, int64_t point, int64_t pair, int64_t en
         m.weight = job->weight;
         m.weight_pitch = shg_pitch_of(length);
         m.bias = job->bias;
-        if (job->out)
-            m.low = job->out + g.low * length, m.high = job->out + (g.high + pairs - 1) * length;
+        if (job->out) {
+            m.low = job->out + g.low * length;
+            m.high = job->out + (g.high + pairs - 1) * length;
+        }
         (job->gy ? backward_group : forward_group)(w, g, &m);
     }
 }

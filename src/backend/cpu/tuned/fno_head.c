@@ -93,11 +93,12 @@ static void forward_tile(const head *h, const worker *w, int64_t first, int64_t 
         shg_vec sums[SHG_GELU_BATCH] = {{0}}, values[SHG_GELU_BATCH];
         const float *hidden = w->hidden + p * pitch, *w2 = h->w2;
         for (int64_t i = 0; i < pitch; i += SHG_LANES) {
-            SHG_FOR_BATCH(j) values[j] = shg_vload(hidden + j * pitch + i);
+            SHG_UNROLL (j, SHG_GELU_BATCH) values[j] = shg_vload(hidden + j * pitch + i);
             shg_vgelu_many(values, NULL, SHG_GELU_BATCH);
-            SHG_FOR_BATCH(j) sums[j] += values[j] * shg_vload(w2 + i);
+            SHG_UNROLL (j, SHG_GELU_BATCH) sums[j] += values[j] * shg_vload(w2 + i);
         }
-        SHG_FOR_BATCH(j) if (p + j < count) y[p + j] = sum_lanes(sums[j]) + h->b2[0];
+        SHG_UNROLL (j, SHG_GELU_BATCH)
+            if (p + j < count) y[p + j] = sum_lanes(sums[j]) + h->b2[0];
     }
 }
 
@@ -110,9 +111,9 @@ static void through_one_output(const head *h, const worker *w, const float *gy, 
         float *hidden = w->hidden + i;
         const float *w2 = h->w2 + i;
         for (int64_t p = 0; p < count; p += SHG_GELU_BATCH, hidden += SHG_GELU_BATCH * pitch) {
-            SHG_FOR_BATCH(j) values[j] = shg_vload(hidden + j * pitch);
+            SHG_UNROLL (j, SHG_GELU_BATCH) values[j] = shg_vload(hidden + j * pitch);
             shg_vgelu_many(values, slopes, SHG_GELU_BATCH);
-            SHG_FOR_BATCH(j) {
+            SHG_UNROLL (j, SHG_GELU_BATCH) {
                 shg_vec gradient = slopes[j] * g[p + j] * shg_vload(w2);
                 shg_vstore(hidden + j * pitch, gradient);
                 bias_sum += gradient;

@@ -4,8 +4,6 @@
  * first copied to where a tile's operands are side by side. */
 #include "backend/cpu/tuned/workshop.h"
 
-#define UNROLLED _Pragma("GCC unroll 4")
-
 enum {
     ROWS = 4,
     COLUMNS = SHG_REGISTERS / 8,
@@ -104,27 +102,29 @@ SHG_INLINE void mix_tile(const mix *m, tile t, int rows, bool packed) {
         shg_vec sums[ROWS][COLUMNS] = {{{0}}};
         for (int64_t k = 0; k < depth; k++) {
             shg_vec right[COLUMNS], turned[COLUMNS];
-            UNROLLED for (int c = 0; c < COLUMNS; c++) {
+            SHG_UNROLL (c, COLUMNS) {
                 right[c] = shg_vload(t.b + k * b_depth + c * b_column);
                 turned[c] = (shg_vec)((shg_ivec)swapped(right[c]) ^ turn);
                 if (!packed) fetch(t.b + k * b_depth + c * b_column, NEAR_FLOATS, 1);
             }
-            UNROLLED for (int r = 0; r < rows; r++) {
+            SHG_UNROLL (r, rows) {
                 shg_vec left = shg_vload(t.a + (k * rows + r) * SHG_LANES);
-                UNROLLED for (int c = 0; c < COLUMNS; c++) sums[r][c] =
-                    sums[r][c] + reals(left) * right[c] + imaginaries(left) * turned[c];
+                SHG_UNROLL (c, COLUMNS)
+                    sums[r][c] =
+                        sums[r][c] + reals(left) * right[c] + imaginaries(left) * turned[c];
             }
         }
-        UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int c = 0; c < COLUMNS; c++) {
-            if (c >= t.columns) continue;
-            float *to = t.out + r * row_step + c * length + i;
-            shg_vec sum = (shg_vec)((shg_ivec)sums[r][c] ^ conjugate);
-            fetch(to, NEAR_FLOATS, 1);
-            if (i + SHG_LANES <= t.count)
-                shg_vstore(to, sum);
-            else
-                shg_vstore_part(to, sum, (int)(t.count - i));
-        }
+        SHG_UNROLL (r, rows)
+            SHG_UNROLL (c, COLUMNS) {
+                if (c >= t.columns) continue;
+                float *to = t.out + r * row_step + c * length + i;
+                shg_vec sum = (shg_vec)((shg_ivec)sums[r][c] ^ conjugate);
+                fetch(to, NEAR_FLOATS, 1);
+                if (i + SHG_LANES <= t.count)
+                    shg_vstore(to, sum);
+                else
+                    shg_vstore_part(to, sum, (int)(t.count - i));
+            }
     }
 }
 

@@ -2,8 +2,6 @@
  * every function here, so each shape compiles to a loop of its own. */
 #include "backend/cpu/tuned/panel.h"
 
-#define UNROLLED _Pragma("GCC unroll 6")
-
 enum { MOST_ROWS = 6, MOST_PAIRS = 3, MOST_VECTORS = SHG_REGISTERS == 32 ? 4 : 3 };
 
 /* A strip of columns. Its last vector has `last` lanes in use. */
@@ -13,7 +11,7 @@ typedef struct {
     bool narrow; /* those lanes fit half a vector, which costs half as much on some processors */
 } strip;
 
-/* The rows, and the pairs of rows, that leave registers enough for the operands. */
+/* The rows that leave registers enough for the operands. */
 SHG_INLINE int rows_for(int vectors) {
     return SHG_REGISTERS == 16 && vectors == 3 ? 4 : MOST_ROWS;
 }
@@ -63,18 +61,19 @@ SHG_INLINE fetcher fetcher_for(shg_lookahead *look, int64_t steps, const void *i
 SHG_INLINE void accumulate(shg_vec (*sums)[MOST_VECTORS], int rows, strip s, const float *const *a,
                            int64_t a_step, const float *b, int64_t b_pitch, int64_t depth,
                            fetcher *ahead) {
+#ifndef __clang__
 #pragma GCC unroll 2
+#endif
     for (int64_t k = 0, at = 0; k < depth; k++, at += a_step, b += b_pitch) {
         shg_vec right[MOST_VECTORS];
         if (ahead) {
             __builtin_prefetch((const void *)ahead->at, 0, 2); // NOLINT
             ahead->at += ahead->step;
         }
-        UNROLLED for (int v = 0; v < s.vectors; v++) right[v] = load(b, s, v);
-        UNROLLED for (int r = 0; r < rows; r++) {
+        SHG_UNROLL (v, s.vectors) right[v] = load(b, s, v);
+        SHG_UNROLL (r, rows) {
             shg_vec left = shg_splat(a[r][at]);
-            UNROLLED for (int v = 0; v < s.vectors; v++) sums[r][v] =
-                multiply_add(left, right[v], sums[r][v], s, v);
+            SHG_UNROLL (v, s.vectors) sums[r][v] = multiply_add(left, right[v], sums[r][v], s, v);
         }
     }
 }
@@ -82,19 +81,19 @@ SHG_INLINE void accumulate(shg_vec (*sums)[MOST_VECTORS], int rows, strip s, con
 SHG_INLINE void panel_tile(const shg_panel *p, int64_t row, int rows, strip s) {
     shg_vec sums[MOST_ROWS][MOST_VECTORS];
     const float *a[MOST_ROWS];
-    UNROLLED for (int v = 0; v < s.vectors; v++) {
+    SHG_UNROLL (v, s.vectors) {
         shg_vec bias = p->bias ? load(p->bias + s.column, s, v) : shg_splat(0);
-        UNROLLED for (int r = 0; r < rows; r++) sums[r][v] = bias;
+        SHG_UNROLL (r, rows) sums[r][v] = bias;
     }
-    UNROLLED for (int r = 0; r < rows; r++) a[r] = p->a + (row + r) * p->a_row;
+    SHG_UNROLL (r, rows) a[r] = p->a + (row + r) * p->a_row;
     fetcher ahead = fetcher_for(p->look, p->depth, p);
     accumulate(sums, rows, s, a, p->a_step, p->b + s.column, p->b_pitch, p->depth, &ahead);
 
     int64_t pitch = p->out_pitch;
     float *out = p->out + row * pitch + s.column;
     bool add = p->add;
-    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < s.vectors; v++)
-        store(out + r * pitch, sums[r][v], s, v, add);
+    SHG_UNROLL (r, rows)
+        SHG_UNROLL (v, s.vectors) store(out + r * pitch, sums[r][v], s, v, add);
 }
 
 /* The size of the next tile. The last two share what is left, as a very small one is slow. */
@@ -105,7 +104,6 @@ SHG_INLINE int next_tile(int64_t left, int most) {
 SHG_INLINE void panel_strip(const shg_panel *p, strip s) {
     for (int64_t row = 0; row < p->rows;) {
         int rows = next_tile(p->rows - row, rows_for(s.vectors));
-
         if (rows == 6 && rows_for(s.vectors) == 6)
             panel_tile(p, row, 6, s);
         else if (rows == 5 && rows_for(s.vectors) == 6)
@@ -126,38 +124,42 @@ SHG_INLINE void add_waves(shg_vec (*sums)[MOST_VECTORS], const shg_mirrored *m, 
     int64_t count = m->frequencies - 1, pitch = m->columns, row = 2 * count + 1;
     const float *basis = m->basis + pair * row + 1, *z = m->z + s.column + pitch;
     const float *cosines[MOST_PAIRS], *sines[MOST_PAIRS];
-    UNROLLED for (int r = 0; r < pairs; r++) {
+    SHG_UNROLL (r, pairs) {
         cosines[r] = basis + r * row;
         sines[r] = cosines[r] + count;
     }
     for (int64_t f = 0; f < count; f++, z += pitch) {
         const float *left[2][MOST_PAIRS];
-        UNROLLED for (int r = 0; r < pairs; r++) left[0][r] = cosines[r] + f,
-                                                 left[1][r] = sines[r] + f;
+        SHG_UNROLL (r, pairs) {
+            left[0][r] = cosines[r] + f;
+            left[1][r] = sines[r] + f;
+        }
         accumulate(sums, pairs, s, left[0], 0, z, 0, 1, ahead);
         accumulate(sums + pairs, pairs, s, left[1], 0, z + count * pitch, 0, 1, NULL);
     }
-    UNROLLED for (int r = 0; r < pairs; r++) UNROLLED for (int v = 0; v < s.vectors; v++) {
-        shg_vec even = sums[r][v], odd = sums[pairs + r][v];
-        sums[r][v] = even + odd;
-        sums[pairs + r][v] = even - odd;
-    }
+    SHG_UNROLL (r, pairs)
+        SHG_UNROLL (v, s.vectors) {
+            shg_vec even = sums[r][v], odd = sums[pairs + r][v];
+            sums[r][v] = even + odd;
+            sums[pairs + r][v] = even - odd;
+        }
 }
 
 SHG_INLINE void mirrored_tile(const shg_mirrored *m, int64_t pair, int pairs, strip s) {
     shg_vec sums[MOST_ROWS][MOST_VECTORS];
-    UNROLLED for (int v = 0; v < s.vectors; v++) {
+    SHG_UNROLL (v, s.vectors) {
         shg_vec level = m->bias ? load(m->bias + s.column, s, v) : shg_splat(0);
         if (m->frequencies > 0) level += load(m->z + s.column, s, v);
-        UNROLLED for (int r = 0; r < pairs; r++) sums[r][v] = level,
-                                                 sums[pairs + r][v] =
-                                                     m->frequencies > 0 ? shg_splat(0) : level;
+        SHG_UNROLL (r, pairs) {
+            sums[r][v] = level;
+            sums[pairs + r][v] = m->frequencies > 0 ? shg_splat(0) : level;
+        }
     }
     fetcher ahead = fetcher_for(m->look, m->depth + m->frequencies - (m->frequencies > 0), m);
     if (m->frequencies > 0) add_waves(sums, m, pair, pairs, s, &ahead);
     if (m->depth > 0) {
         const float *a[MOST_ROWS];
-        UNROLLED for (int r = 0; r < pairs; r++) {
+        SHG_UNROLL (r, pairs) {
             a[r] = m->a_low + (pair + r) * m->depth;
             a[pairs + r] = m->a_high - (pair + r) * m->depth;
         }
@@ -169,23 +171,23 @@ SHG_INLINE void mirrored_tile(const shg_mirrored *m, int64_t pair, int pairs, st
     if (m->slope_low) {
         const float *low = m->slope_low + s.column + pair * pitch,
                     *high = m->slope_high + s.column - pair * pitch;
-        UNROLLED for (int r = 0; r < pairs; r++) UNROLLED for (int v = 0; v < s.vectors; v++) {
-            sums[r][v] *= load(low + r * pitch, s, v);
-            sums[pairs + r][v] *= load(high - r * pitch, s, v);
-        }
+        SHG_UNROLL (r, pairs)
+            SHG_UNROLL (v, s.vectors) {
+                sums[r][v] *= load(low + r * pitch, s, v);
+                sums[pairs + r][v] *= load(high - r * pitch, s, v);
+            }
     }
     float *low = m->low + s.column + pair * pitch, *high = m->high + s.column - pair * pitch;
-    UNROLLED for (int r = 0; r < pairs; r++) UNROLLED for (int v = 0; v < s.vectors; v++) {
-        store(low + r * pitch, sums[r][v], s, v, false);
-        store(high - r * pitch, sums[pairs + r][v], s, v, false);
-    }
+    SHG_UNROLL (r, pairs)
+        SHG_UNROLL (v, s.vectors) {
+            store(low + r * pitch, sums[r][v], s, v, false);
+            store(high - r * pitch, sums[pairs + r][v], s, v, false);
+        }
 }
 
 SHG_INLINE void mirrored_strip(const shg_mirrored *m, strip s) {
-
     for (int64_t pair = 0; pair < m->pairs;) {
         int pairs = next_tile(m->pairs - pair, rows_for(s.vectors) / 2);
-
         if (pairs == 3 && rows_for(s.vectors) == 6)
             mirrored_tile(m, pair, 3, s);
         else if (pairs == 2)

@@ -6,7 +6,7 @@
 #ifndef SHG_CPU_PANEL_H
 #define SHG_CPU_PANEL_H
 
-#include "backend/cpu/tuned/simd.h"
+#include "backend/cpu/tuned/vmath.h"
 
 enum { SHG_MOST_STREAMS = 6 };
 

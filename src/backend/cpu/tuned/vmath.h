@@ -4,6 +4,16 @@
 
 #include "backend/cpu/tuned/simd.h"
 
+/* A short loop whose count is a constant once inlined. Clang unrolls these by itself, and given the
+ * pragma would do so before inlining, which keeps the sums out of registers. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#ifdef __clang__
+#define SHG_UNROLL(i, count) for (int i = 0; i < (count); i++)
+#else
+#define SHG_UNROLL(i, count) _Pragma("GCC unroll 12") for (int i = 0; i < (count); i++)
+#endif
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* Adding this to a small float rounds it to an integer, which lands in the sum's low bits. */
 #define SHG_ROUNDER 0x1.8p23F
 
@@ -37,13 +47,10 @@ enum { SHG_GELU_BATCH = 4 };
 
 SHG_INLINE void shg_vpolynomials(shg_vec *sums, const shg_vec *x, int many, const float *c,
                                  int count) {
-#pragma GCC unroll 4
-    for (int j = 0; j < many; j++) sums[j] = shg_splat(c[count - 1]);
-#pragma GCC unroll 12
-    for (int i = count - 2; i >= 0; i--) {
-#pragma GCC unroll 4
-        for (int j = 0; j < many; j++) {
-            sums[j] = sums[j] * x[j] + c[i];
+    SHG_UNROLL (j, many) sums[j] = shg_splat(c[count - 1]);
+    SHG_UNROLL (i, count - 1) {
+        SHG_UNROLL (j, many) {
+            sums[j] = sums[j] * x[j] + c[count - 2 - i];
 #if defined(SHG_BUILD_AVX2) || defined(SHG_BUILD_AVX512)
             if (many > 1) __asm__ volatile("" : "+v"(sums[j])); /* or the compiler undoes that */
 #endif
@@ -100,12 +107,10 @@ SHG_INLINE void shg_vgelu_many(shg_vec *x, shg_vec *slopes, int many) {
     static const float ratio_of[] = {1.00000107F,   -0.797951877F,   -0.635988116F,  -0.111129314F,
                                      0.0225140192F, -0.00272939261F, 0.000149060957F};
     shg_vec t[SHG_GELU_BATCH], roots[SHG_GELU_BATCH];
-#pragma GCC unroll 4
-    for (int j = 0; j < many; j++) t[j] = shg_vmin(shg_splat(5.62F), shg_vabs(x[j]));
+    SHG_UNROLL (j, many) t[j] = shg_vmin(shg_splat(5.62F), shg_vabs(x[j]));
     shg_vpolynomials(roots, t, many, root_of, SHG_LENGTH(root_of));
     if (slopes) shg_vpolynomials(slopes, t, many, ratio_of, SHG_LENGTH(ratio_of));
-#pragma GCC unroll 4
-    for (int j = 0; j < many; j++) {
+    SHG_UNROLL (j, many) {
         shg_vec square = roots[j] * roots[j], phi = square * square;
         if (slopes) {
             shg_vec fall = phi * slopes[j];

@@ -107,17 +107,14 @@ static inline void shg_add_rows(float *sums, const float *rows, int64_t count, i
     }
 }
 
-#define SHG_FOR_BATCH(j)                                                                           \
-    _Pragma("GCC unroll 4") for (int j = 0; (j) < SHG_GELU_BATCH; (j)++) // NOLINT
-
 SHG_INLINE void shg_gelu_loop(float *value, float *slope, bool sloped, const float *x,
                               int64_t count) {
     shg_vec values[SHG_GELU_BATCH], slopes[SHG_GELU_BATCH];
     int64_t i = 0;
     for (; i + SHG_GELU_BATCH * SHG_LANES <= count; i += SHG_GELU_BATCH * SHG_LANES) {
-        SHG_FOR_BATCH(j) values[j] = shg_vload(x + i + j * SHG_LANES);
+        SHG_UNROLL (j, SHG_GELU_BATCH) values[j] = shg_vload(x + i + j * SHG_LANES);
         shg_vgelu_many(values, sloped ? slopes : NULL, SHG_GELU_BATCH);
-        SHG_FOR_BATCH(j) {
+        SHG_UNROLL (j, SHG_GELU_BATCH) {
             shg_vstore(value + i + j * SHG_LANES, values[j]);
             if (sloped) shg_vstore(slope + i + j * SHG_LANES, slopes[j]);
         }
