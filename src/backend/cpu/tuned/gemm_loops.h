@@ -19,20 +19,27 @@ SHG_INLINE void multiply_block(const shg_gemm *g, int64_t first, int rows, int v
     for (int r = 0; r < rows; r++)
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++) sums[r][v] = (vector){0};
-    for (int64_t k = g->depth; k > 0; k--, a += col_step, b += b_step)
+    /* Each block of rows fetches another vector of the next panel's rows. */
+    uintptr_t next = (uintptr_t)g->next_b + first / SHG_GEMM_ROWS % vectors * sizeof(vector);
+    uintptr_t next_step = g->next_step * sizeof(real);
+    for (int64_t k = g->depth; k > 0; k--, a += col_step, b += b_step, next += next_step) {
+        __builtin_prefetch((const void *)next, 0, 2);
 #pragma GCC unroll 6
         for (int r = 0; r < rows; r++)
 #pragma GCC unroll 4
             for (int v = 0; v < vectors; v++)
                 sums[r][v] += a[r * row_step] * ((const vector *)b)[v];
+    }
     int64_t out_step = g->out_step;
     real *out = (real *)g->out + first * out_step;
     bool add = g->add;
 #pragma GCC unroll 6
     for (int r = 0; r < rows; r++, out += out_step)
 #pragma GCC unroll 4
-        for (int v = 0; v < vectors; v++)
+        for (int v = 0; v < vectors; v++) {
+            __builtin_prefetch((vector *)out + vectors + v, 1, 2);
             ((vector *)out)[v] = add ? ((vector *)out)[v] + sums[r][v] : sums[r][v];
+        }
 }
 
 SHG_INLINE void multiply_rows(const shg_gemm *g, int vectors) {
@@ -51,6 +58,23 @@ SHG_INLINE void multiply(const shg_gemm *g) {
     if (g->vectors == 3) multiply_rows(g, 3);
     if (g->vectors == 4) multiply_rows(g, 4);
 #endif
+}
+
+/* The vectors' sums are emptied into a double now and then, which bounds the error. */
+SHG_INLINE void dot(real *out, const real *a, const real *b, int64_t count, bool add) {
+    enum { LANES = sizeof(vector) / sizeof(real), STRIDE = 2 * LANES, STRETCH = 128 * STRIDE };
+    double total = add ? *out : 0;
+    int64_t i = 0;
+    while (i + STRIDE <= count) {
+        vector sums[2] = {{0}, {0}};
+        for (int64_t end = shg_min_i64(i + STRETCH, count); i + STRIDE <= end; i += STRIDE)
+            for (int v = 0; v < 2; v++)
+                sums[v] += ((const vector *)(a + i))[v] * ((const vector *)(b + i))[v];
+        sums[0] += sums[1];
+        for (int lane = 0; lane < LANES; lane++) total += sums[0][lane];
+    }
+    for (; i < count; i++) total += a[i] * b[i];
+    *out = (real)total;
 }
 
 #endif

@@ -12,6 +12,7 @@ enum {
     TASK_ROWS = 192,
     TASK_PANELS = 8,
     DEPTH = 256,
+    DOT_DEPTH = 1 << 13,
     PANEL_BYTES = SHG_GEMM_VECTORS * sizeof(shg_vec),
     B_BYTES = DEPTH * PANEL_BYTES
 };
@@ -24,6 +25,7 @@ typedef struct {
     int64_t panel, depth;                /* in elements */
     int64_t row_tasks, col_tasks, tasks; /* the first two, for each matrix */
     int64_t slices, terms;               /* of `depth` each: along k, and for each result */
+    bool dots;                           /* a is one row, and it and b's columns are dense */
     char *scratch;
     int64_t a_bytes, scratch_bytes; /* for each thread */
     char *partials;                 /* where threads that share a sum put their dense results */
@@ -63,7 +65,8 @@ static void plan(product *p, const shg_block *blocks) {
         if (operands->shape[d] != 1)
             shg_loops_add(blocks->shape[d] == 1 ? &p->summed : &p->batch, operands, 3, d);
     p->panel = PANEL_BYTES / p->size;
-    p->depth = DEPTH / p->parts;
+    p->dots = p->parts == 1 && p->m == 1 && p->k >= 64 && p->a.col_step == 1 && p->b.row_step == 1;
+    p->depth = p->dots ? DOT_DEPTH : DEPTH / p->parts;
     p->row_tasks = shg_ceil_div(p->m, TASK_ROWS);
     p->col_tasks = shg_ceil_div(p->n, TASK_PANELS * p->panel);
     p->tasks = shg_loops_count(&p->batch) * p->row_tasks * p->col_tasks;
@@ -92,7 +95,10 @@ static void use_panel(const product *p, shg_gemm *g, shg_matrix b, int64_t cols,
     int64_t bytes = shg_round_up(cols * p->size, sizeof(shg_vec)), width = bytes / p->size;
     bool near = g->rows <= SHG_GEMM_ROWS || llabs(b.row_step) * p->size * depth <= B_BYTES;
     g->vectors = (int)(bytes / (int64_t)sizeof(shg_vec));
-    if (p->parts == 1 && b.col_step == 1 && width == cols && near) {
+    bool streams = p->parts == 1 && b.col_step == 1;
+    g->next_b = streams ? (char *)b.data + cols * p->size : scratch;
+    g->next_step = streams ? b.row_step : 0;
+    if (streams && width == cols && near) {
         g->b = b.data;
         g->b_step = b.row_step;
         return;
@@ -117,6 +123,23 @@ static void use_slice(const product *p, shg_gemm *g, shg_matrix a, void *scratch
     g->a = a.data;
     g->a_row_step = a.row_step * p->parts;
     g->a_col_step = a.col_step;
+}
+
+static void multiply_slice(const product *p, shg_gemm *g, shg_matrix out, shg_matrix a,
+                           shg_matrix b, int64_t cols, char *scratch) {
+    bool wide = shg_is_double(out.dtype);
+    if (p->dots) {
+        for (int64_t c = 0; c < cols; c++)
+            (wide ? SHG_THIS_ISA(shg_dot_double) : SHG_THIS_ISA(shg_dot_float))(
+                shg_matrix_at(&out, 0, c), a.data, shg_matrix_at(&b, 0, c), g->depth, g->add);
+        return;
+    }
+    use_slice(p, g, a, scratch);
+    for (int64_t c = 0; c < cols; c += p->panel) {
+        use_panel(p, g, moved(b, 0, 0, c), shg_min_i64(p->panel, cols - c), scratch + p->a_bytes);
+        g->out = shg_matrix_at(&out, 0, c);
+        (wide ? SHG_THIS_ISA(shg_gemm_double) : SHG_THIS_ISA(shg_gemm_float))(g);
+    }
 }
 
 /* Sums terms `first` to `end` of one tile of the result. */
@@ -144,16 +167,8 @@ static void run_task(const product *p, int64_t task, int64_t first, int64_t end,
                       .rows = rows,
                       .depth = shg_min_i64(p->depth, p->k - k) * p->parts,
                       .add = term > first};
-        use_slice(p, &g, moved(p->a, start[0], row, k), scratch);
-        for (int64_t c = 0; c < cols; c += p->panel) {
-            use_panel(p, &g, moved(p->b, start[1], k, col + c), shg_min_i64(p->panel, cols - c),
-                      scratch + p->a_bytes);
-            g.out = shg_matrix_at(&sums, 0, c);
-            if (shg_is_double(out.dtype))
-                SHG_THIS_ISA(shg_gemm_double)(&g);
-            else
-                SHG_THIS_ISA(shg_gemm_float)(&g);
-        }
+        multiply_slice(p, &g, sums, moved(p->a, start[0], row, k), moved(p->b, start[1], k, col),
+                       cols, scratch);
     }
     if (sums.data != out.data) SHG_THIS_ISA(shg_copy_matrix)(out, sums, rows, cols);
 }
