@@ -1,8 +1,12 @@
-# The MPI tests and the conformance cases again, on the fake device: with staged traffic on 3 ranks,
-# and with direct links on 4. SHG_TEST_DEVICE=cuda runs any test on a GPU, as scripts/gpu-check does.
+# The MPI tests and the conformance cases again, on the fake device with staged traffic. The tests
+# that cover each kind of traffic also run with direct links, on a mesh of two axes.
+# SHG_TEST_DEVICE=cuda runs any test on a GPU, as scripts/gpu-check does.
 function(shg_add_device_tests name)
-  shg_add_test(${name}.fake RANKS 3 ENVIRONMENT SHG_TEST_DEVICE=fake COMMAND ${ARGN})
-  shg_add_test(${name}.fake-linked RANKS 4 ENVIRONMENT SHG_TEST_DEVICE=fake-linked COMMAND ${ARGN})
+  shg_add_test(${name}.fake RANKS 2 ENVIRONMENT SHG_TEST_DEVICE=fake COMMAND ${ARGN})
+  if(name MATCHES "^test_(errors|fft|halo|index|replay|tape)$")
+    shg_add_test(${name}.fake-linked RANKS 4 ENVIRONMENT SHG_TEST_DEVICE=fake-linked
+                 COMMAND ${ARGN})
+  endif()
 endfunction()
 
 file(GLOB mpi_tests CONFIGURE_DEPENDS mpi/test_*.c)

@@ -78,7 +78,8 @@ static shg_tensor copy_of(shg_tensor x) {
     return shg_adopt(x.ctx, shg_value_clone(x.ctx, value, order));
 }
 
-static shg_tensor call(shg_replay *replay, const shg_tensor *inputs, int count) {
+/* A result that a graph will write needs memory of its own. */
+static shg_tensor call(shg_replay *replay, const shg_tensor *inputs, int count, bool own_result) {
     shg_ctx *ctx = replay->ctx;
     shg_tensor detached[SHG_MAX_INPUTS] = {0};
     shg_scope_begin(ctx);
@@ -86,13 +87,14 @@ static shg_tensor call(shg_replay *replay, const shg_tensor *inputs, int count) 
     replay->running = true;
     shg_tensor result = shg_failed(ctx) ? SHG_NONE : replay->function(detached, replay->user);
     replay->running = false;
-    return shg_scope_end(ctx, copy_of(result));
+    return shg_scope_end(ctx,
+                         own_result || shg_is_none(result) ? copy_of(result) : shg_detach(result));
 }
 
 static shg_tensor rehearse(shg_replay *replay, const shg_tensor *inputs, int count) {
     shg_watch watch;
     shg_watch_begin(replay->ctx, &watch);
-    shg_tensor result = call(replay, inputs, count);
+    shg_tensor result = call(replay, inputs, count, true);
     replay->rehearsed = shg_watch_end(replay->ctx, &watch, result);
     shg_watch_free(&watch);
     return result;
@@ -111,7 +113,7 @@ static shg_tensor record(shg_replay *replay, const shg_tensor *inputs, int count
     shg_watch_begin(ctx, &made->watch);
     device->pool.pinned = true;
     device->backend->accelerator->record(device);
-    made->result = shg_keep(call(replay, made->inputs, count));
+    made->result = shg_keep(call(replay, made->inputs, count, true));
     made->graph = device->backend->accelerator->finish(device);
     device->pool.pinned = false;
     bool repeatable = shg_watch_end(ctx, &made->watch, made->result) && made->graph;
@@ -191,8 +193,8 @@ shg_tensor shg_replay_run(shg_replay *replay, const shg_tensor *inputs, int coun
     bool plain = !ctx->device.backend->accelerator || ctx->in_replay;
     bool nested = ctx->in_replay;
     ctx->in_replay = true;
-    shg_tensor result =
-        plain ? call(replay, inputs, count) : run_on_accelerator(replay, inputs, count, signature);
+    shg_tensor result = plain ? call(replay, inputs, count, false)
+                              : run_on_accelerator(replay, inputs, count, signature);
     ctx->in_replay = nested;
     return shg_failed(ctx) ? shg_poison(ctx) : result;
 }

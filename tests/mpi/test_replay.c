@@ -11,6 +11,7 @@ typedef struct {
     shg_optim *adam;
     shg_replay *replay; /* null to call the function directly */
     shg_tensor scale;
+    double clip_norm;
     bool reads_loss, draws_noise, skips_update;
 } model;
 
@@ -36,8 +37,9 @@ static void make_twins(shg_ctx *ctx, model *twins, model habits) {
         m->params = shg_params_new(ctx);
         m->fno = shg_fno_new(m->params, SHG_OPTS(shg_fno_opts, .modes = SHG_DIMS(2, 2), .width = 3,
                                                  .layers = 1, .hidden = 4, .dtype = SHG_F64));
-        m->adam = shg_adam(m->params, SHG_OPTS(shg_optim_opts, .rate = 0.05, .clip_norm = 0.5,
-                                               .schedule = SHG_SCHEDULE_COSINE, .period = 40));
+        m->adam =
+            shg_adam(m->params, SHG_OPTS(shg_optim_opts, .rate = 0.05, .clip_norm = m->clip_norm,
+                                         .schedule = SHG_SCHEDULE_COSINE, .period = 40));
         m->scale = shg_keep(shg_full(ctx, SHG_F64, SHG_NO_DIMS, NULL, 2));
     }
     twins[0].replay = shg_replay_new(ctx, train, &twins[0]);
@@ -75,7 +77,7 @@ static void expect_replays(const model *m, int64_t count) {
 static void replays_a_training_step(void **state) {
     shg_ctx *ctx = *state;
     model twins[2];
-    make_twins(ctx, twins, (model){0});
+    make_twins(ctx, twins, (model){.clip_norm = 0.5});
     step_both(twins, 2, STEPS);
     expect_replays(twins, STEPS - UNREPLAYED);
     assert_int_equal(shg_optim_steps(twins[0].adam), STEPS);
