@@ -6,11 +6,14 @@ set(SHG_TEST_ENVIRONMENT
     OMPI_MCA_btl_vader_single_copy_mechanism=none OMP_WAIT_POLICY=passive CMOCKA_TEST_ABORT=1)
 
 if(SHG_SANITIZE)
-  # MPI has no frame pointers, so only the slow unwinder can tell that a leak is its own. The exit
-  # status is one that no test expects.
+  set(folder ${PROJECT_SOURCE_DIR}/tests/sanitizers)
+  foreach(target shardgrad shardgrad_static)
+    target_sources(${target} INTERFACE $<BUILD_INTERFACE:${folder}/keep_plugins.c>)
+  endforeach()
+  # A report's exit status is one that no test expects.
   list(APPEND SHG_TEST_ENVIRONMENT
-       ASAN_OPTIONS=fast_unwind_on_malloc=0:allocator_may_return_null=1:exitcode=86
-       LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp:print_suppressions=0
+       ASAN_OPTIONS=allocator_may_return_null=1:exitcode=86
+       LSAN_OPTIONS=suppressions=${folder}/leaks.supp:print_suppressions=0
        UBSAN_OPTIONS=print_stacktrace=1:exitcode=86)
   set(SHG_TEST_PROPERTIES FAIL_REGULAR_EXPRESSION "ERROR: [A-Za-z]+Sanitizer|runtime error: ")
 endif()
