@@ -43,7 +43,7 @@ static void locate_axis(run_clouds *run, const shg_cic_params *params, int a) {
     real share = params->slopes >> a & 1 ? 0 : 1;
     for (int p = 0; p < RUN; p += LANES) {
         reals x = REALS(run->weights[a][1], p);
-        __typeof__(x < x) small = x * x < (real)SMALL * SMALL;
+        __typeof__(x < 0) small = x * x < (real)SMALL * SMALL;
         x = (reals)((__typeof__(small))x & small);
         ints cell = __builtin_convertvector(x, ints);
         cell += __builtin_convertvector(x < __builtin_convertvector(cell, reals), ints);

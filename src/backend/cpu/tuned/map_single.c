@@ -63,7 +63,7 @@ SHG_INLINE shg_vec vector_sin(shg_vec x, int quarters) {
                                 r * shg_vpolynomial(r * r, sine, SHG_LENGTH(sine)));
     value = shg_vselect((turn & 2) != 0, -value, value);
     shg_ivec beyond = shg_vabs(x) > LARGEST_ANGLE;
-    if (memcmp(&beyond, &(shg_ivec){0}, sizeof beyond) != 0)
+    if (memcmp((const char *)&beyond, (const char[sizeof beyond]){0}, sizeof beyond) != 0)
         for (int i = 0; i < SHG_LANES; i++)
             if (beyond[i]) value[i] = quarters ? cosf(x[i]) : sinf(x[i]);
     return value;

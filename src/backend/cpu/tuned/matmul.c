@@ -78,7 +78,7 @@ static void plan(product *p, const shg_block *blocks) {
 }
 
 #define ADD_TURNED_ROWS(name, type)                                                                \
-    static void name(type *panel, int64_t depth, int64_t step) {                                   \
+    static void name(type panel[], int64_t depth, int64_t step) {                                  \
         for (int64_t k = 0; k < depth; k++, panel += 2 * step)                                     \
             for (int64_t i = 0; i < step; i += 2) {                                                \
                 panel[step + i] = -panel[i + 1];                                                   \
@@ -86,8 +86,8 @@ static void plan(product *p, const shg_block *blocks) {
             }                                                                                      \
     }
 /* Follows each complex row with i times that row. */
-ADD_TURNED_ROWS(add_turned_floats, float)   /* NOLINT(bugprone-macro-parentheses) */
-ADD_TURNED_ROWS(add_turned_doubles, double) /* NOLINT(bugprone-macro-parentheses) */
+ADD_TURNED_ROWS(add_turned_floats, float)
+ADD_TURNED_ROWS(add_turned_doubles, double)
 
 /* Points `g` at a panel of b, which it copies into whole vectors unless that would not pay. */
 static void use_panel(const product *p, shg_gemm *g, shg_matrix b, int64_t cols, void *scratch) {
