@@ -1,4 +1,5 @@
-/* One pass of a Fourier transform, for a file that has defined SHG_REAL.
+/* One pass of a Fourier transform, for a file that has defined SHG_REAL, and SHG_REAL_BITS as
+ * the integer type of its size.
  *
  * Threads copy a few lines at a time into a tile that stays in cache, where FFTW transforms them.
  * The copies absorb strides, alignment, padding and the scale, so FFTW sees only its best case. A
@@ -13,13 +14,21 @@
 #include "backend/fft.h"
 
 typedef SHG_REAL real;
-/* Four complex values. */
+/* One complex value, and four. */
+typedef real single
+    __attribute__((vector_size(2 * sizeof(real)), aligned(sizeof(real)), may_alias));
 typedef real quad __attribute__((vector_size(8 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
-#define PICK(v, a, b, c, d, e, f, g, h)                                                            \
-    ((quad){(v)[a], (v)[b], (v)[c], (v)[d], (v)[e], (v)[f], (v)[g], (v)[h]})
-#define JOIN(u, a, b, v, c, d)                                                                     \
-    ((quad){(u)[a], (u)[(a) + 1], (u)[b], (u)[(b) + 1], (v)[c], (v)[(c) + 1], (v)[d], (v)[(d) + 1]})
+/* Eight of the sixteen numbers of `u` and `v`, and four of their eight complex values. */
+typedef SHG_REAL_BITS picks __attribute__((vector_size(sizeof(quad))));
+#ifdef __clang__
+#define PICK(u, v, ...) __builtin_shufflevector(u, v, __VA_ARGS__)
+#else
+#define PICK(u, v, ...) __builtin_shuffle(u, v, (picks){__VA_ARGS__})
+#endif
+#define JOIN(u, v, a, b, c, d)                                                                     \
+    PICK(u, v, 2 * (a), 2 * (a) + 1, 2 * (b), 2 * (b) + 1, 2 * (c), 2 * (c) + 1, 2 * (d),          \
+         2 * (d) + 1)
 
 enum { MAX_LINES = 16, TILE_BYTES = 256 << 10, ELEMENTS_A_THREAD = 8192, CACHE_LINE = 64 };
 
@@ -38,9 +47,10 @@ static void find_lines(const shg_fft_side *side, int64_t first, int count, real 
     int last = starts->ndim - 1;
     for (int t = 0; t < count;) {
         int64_t rest = first + t, offset = 0;
-        int64_t left = starts->shape[last] - rest % starts->shape[last];
-        for (int d = last; d >= 0; rest /= starts->shape[d--])
+        int64_t left = starts->shape[last] - (last ? rest % starts->shape[last] : rest);
+        for (int d = last; d > 0; rest /= starts->shape[d--])
             offset += rest % starts->shape[d] * starts->strides[d];
+        offset += rest * starts->strides[0];
         for (; t < count && left > 0; t++, left--, offset += starts->strides[last])
             lines[t] = (real *)starts->data + offset * (side->real ? 1 : 2);
     }
@@ -51,24 +61,31 @@ SHG_INLINE void transpose(real *to, int64_t to_step, const real *from, int64_t f
                           real scale) {
     quad a = *(const quad *)from, b = *(const quad *)(from + from_step);
     quad c = *(const quad *)(from + 2 * from_step), d = *(const quad *)(from + 3 * from_step);
-    quad ab0 = JOIN(a, 0, 2, b, 0, 2), ab1 = JOIN(a, 4, 6, b, 4, 6);
-    quad cd0 = JOIN(c, 0, 2, d, 0, 2), cd1 = JOIN(c, 4, 6, d, 4, 6);
-    *(quad *)to = JOIN(ab0, 0, 4, cd0, 0, 4) * scale;
-    *(quad *)(to + to_step) = JOIN(ab0, 2, 6, cd0, 2, 6) * scale;
-    *(quad *)(to + 2 * to_step) = JOIN(ab1, 0, 4, cd1, 0, 4) * scale;
-    *(quad *)(to + 3 * to_step) = JOIN(ab1, 2, 6, cd1, 2, 6) * scale;
+    quad ab0 = JOIN(a, b, 0, 4, 2, 6), ab1 = JOIN(a, b, 1, 5, 3, 7);
+    quad cd0 = JOIN(c, d, 0, 4, 2, 6), cd1 = JOIN(c, d, 1, 5, 3, 7);
+    *(quad *)to = JOIN(ab0, cd0, 0, 1, 4, 5) * scale;
+    *(quad *)(to + to_step) = JOIN(ab1, cd1, 0, 1, 4, 5) * scale;
+    *(quad *)(to + 2 * to_step) = JOIN(ab0, cd0, 2, 3, 6, 7) * scale;
+    *(quad *)(to + 3 * to_step) = JOIN(ab1, cd1, 2, 3, 6, 7) * scale;
 }
 
 /* Copies `width` reals at each of `count` places. Steps count reals. */
 SHG_INLINE void copy_line(real *restrict to, int64_t to_step, const real *restrict from,
                           int64_t from_step, int width, int64_t count, real scale) {
     if (to_step == width && from_step == width) {
-        for (int64_t i = 0; i < count * width; i++) to[i] = from[i] * scale;
+        int64_t i = 0;
+        for (; i + 8 <= count * width; i += 8)
+            *(quad *)(to + i) = *(const quad *)(from + i) * scale;
+        for (int rest = (int)(count * width % 8); rest > 0; rest--, i++) to[i] = from[i] * scale;
         return;
     }
-    for (int64_t i = 0; i < count; i++)
-        for (int part = 0; part < width; part++)
-            to[i * to_step + part] = from[i * from_step + part] * scale;
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++) {
+        if (width == 1)
+            to[i * to_step] = from[i * from_step] * scale;
+        else
+            *(single *)(to + i * to_step) = *(const single *)(from + i * from_step) * scale;
+    }
 }
 
 /* Copies elements [first, first + count) of one line to the tile, or back. */
@@ -136,10 +153,10 @@ static void untangle(const tiling *job, real *restrict to, const real *restrict 
     int64_t end = 2 * job->shape.length, i = 0;
     for (; i + 6 <= end; i += 8) {
         quad a = *(const quad *)(from + i), mirror = *(const quad *)(from + end - i - 6);
-        quad b = PICK(mirror, 6, 7, 4, 5, 2, 3, 0, 1) * (quad){1, -1, 1, -1, 1, -1, 1, -1};
+        quad b = JOIN(mirror, mirror, 3, 2, 1, 0) * (quad){1, -1, 1, -1, 1, -1, 1, -1};
         quad d = a - b;
         *(quad *)(to + i) = a + b + *(const quad *)(cosines + i) * d +
-                            *(const quad *)(sines + i) * PICK(d, 1, 0, 3, 2, 5, 4, 7, 6);
+                            *(const quad *)(sines + i) * PICK(d, d, 1, 0, 3, 2, 5, 4, 7, 6);
     }
     for (; i <= end; i += 2) {
         real re = from[i] - from[end - i], im = from[i + 1] + from[end - i + 1];
