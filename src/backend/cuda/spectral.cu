@@ -122,12 +122,27 @@ class stages {
     shg_status to_rows() {
         const shg_block pair[2] = {first_stage(), modes};
         SHG_TRY(shg_cuda_copy(device, pair, nullptr));
+        for (int d = 0; d <= t.last; d++) SHG_TRY(zero_lacking(d));
         for (int d = 0; d < t.last; d++) {
             shg_block in = stage(t, arrays[d], d, d);
             SHG_TRY(shg_cuda_product(device, stage(t, arrays[d + 1], d + 1, d),
                                      basis_of(t, d, in.shape[0]), in, false));
         }
         return SHG_OK;
+    }
+
+    /* The slots that an axis lacks form one run. A weight of zero would not hide a NaN in them. */
+    shg_status zero_lacking(int d) {
+        const axis &a = t.axes[d];
+        int64_t first = 0, count = 0;
+        for (int64_t slot = 0; slot < a.modes; slot++) {
+            int64_t f = shg_mode_frequency(slot, a.modes, d == t.last);
+            if (shg_mode_weight(f, a.size, d == t.last, false) == 0 && count++ == 0) first = slot;
+        }
+        shg_block lacking = first_stage();
+        shg_block_narrow(&lacking, 2 + d, first, count, 1);
+        const shg_fill_params zeros = {0, 0};
+        return shg_cuda_fill(device, &lacking, &zeros);
     }
 
     /* The array with no axis in space, seen in the shape of the modes. */
