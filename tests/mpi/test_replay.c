@@ -160,6 +160,24 @@ static void a_failure_on_one_rank_stops_the_update(void **state) {
     step_both(twins, 2, 1);
 }
 
+static shg_tensor transform(const shg_tensor *inputs, void *user) {
+    (void)user;
+    return shg_fftn(inputs[0], NULL);
+}
+
+/* A recording works on a dense copy, for which a transform needs another plan. */
+static void a_transposed_input_can_be_recorded(void **state) {
+    shg_ctx *ctx = *state;
+    shg_replay *replay = shg_replay_new(ctx, transform, NULL);
+    for (int step = 0; step < STEPS; step++) {
+        shg_tensor x = shg_normal(ctx, SHG_C128, SHG_DIMS(5, 6), NULL, shg_next_key(ctx));
+        x = shg_transpose(x, 0, 1);
+        shg_tensor got = shg_replay_run(replay, &x, 1);
+        assert_close(got, transform(&x, NULL), 1e-12);
+    }
+    assert_int_equal(shg_replay_count(replay) > 0, ctx->device.backend->accelerator != NULL);
+}
+
 static shg_tensor run_itself(const shg_tensor *inputs, void *user) {
     return shg_replay_run(*(shg_replay **)user, inputs, 0);
 }
@@ -197,6 +215,7 @@ int main(void) {
         MESH_TEST(changes_between_steps_take_effect),
         MESH_TEST(steps_that_need_the_host_are_called),
         MESH_TEST(a_failure_on_one_rank_stops_the_update),
+        CTX_TEST(a_transposed_input_can_be_recorded),
         CTX_TEST(misuse_is_an_error),
         CTX_TEST(a_broken_device_fails_every_rank),
     };

@@ -6,6 +6,7 @@
 
 #include "backend/accelerator.h"
 #include "backend/basic.h"
+#include "backend/fft.h"
 #include "backend/optim.h"
 #include "backend/spectral.h"
 
@@ -154,6 +155,7 @@ static size_t params_size(const shg_kernel *kernel) {
                  {&shg_kernel_random, sizeof(shg_random_params)},
                  {&shg_kernel_map, sizeof(shg_map_params)},
                  {&shg_kernel_reduce, sizeof(shg_reduce_params)},
+                 {&shg_kernel_fft, sizeof(shg_fft_params)},
                  {&shg_kernel_optim_squares, sizeof(int)},
                  {&shg_kernel_optim_tick, sizeof(shg_optim_opts)},
                  {&shg_kernel_optim_update, sizeof(shg_update_params)},

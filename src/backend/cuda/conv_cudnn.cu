@@ -163,6 +163,7 @@ static shg_status find_plan(shg_device *device, const shg_classic_conv *c, cudnn
                             conv_plan **found) {
     *found = (conv_plan *)shg_cache_find(&device->plans, drop_plan, c, sizeof *c);
     if (*found) return SHG_OK;
+    device->backend->synchronize(device); /* this ends a recording, in which planning is illegal */
     conv_plan *plan = (conv_plan *)calloc(1, sizeof *plan);
     cudnnStatus_t status = plan ? make_plan(plan, device, c, handle) : CUDNN_STATUS_SUCCESS;
     if (status != CUDNN_STATUS_SUCCESS && !unsupported(status)) {

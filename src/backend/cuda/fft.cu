@@ -44,6 +44,7 @@ cufftResult find_plan(shg_device *device, const shg_fft_pass &pass, const shg_ff
         *found = *static_cast<plan *>(known);
         return CUFFT_SUCCESS;
     }
+    device->backend->synchronize(device); /* this ends a recording, in which planning is illegal */
     cufftResult result = SHG_CUDA_API(cufftCreate)(&found->handle);
     if (result != CUFFT_SUCCESS) return result;
     long long length = pass.length, in_size = batch.in_size, out_size = batch.out_size;

@@ -77,6 +77,7 @@ cufftResult make_plan(cufftHandle handle, int rank, long long *length, long long
                       long long out_apart, cufftType, long long lines, size_t *work_bytes) {
     if (rank != 1 || std::min({*length, in_step, in_apart, out_step, out_apart, lines}) < 1)
         return CUFFT_INVALID_VALUE;
+    cudaStreamSynchronize(nullptr); /* planning uploads tables */
     fft_plans[handle] = {*length, in_step, in_apart, out_step, out_apart, lines};
     *work_bytes = 0;
     return CUFFT_SUCCESS;
