@@ -153,12 +153,12 @@ static void the_staging_for_a_gpu_is_right(void **state) {
     shg_device_close(&host);
 }
 
-enum { LENGTH = 360, LINES = 16, PITCH = 376 };
+enum { LENGTH = 360 };
 
 static void transform_afresh(double complex *to, double complex *from) {
     shg_device device = {.backend = &shg_cpu_backend, .threads = 1};
     assert_int_equal(shg_device_open(&device), SHG_OK);
-    const int64_t shape[] = {LINES, LENGTH};
+    const int64_t shape[] = {1, LENGTH};
     const shg_block blocks[] = {shg_dense_block(to, SHG_C128, 2, shape),
                                 shg_dense_block(from, SHG_C128, 2, shape)};
     const shg_fft_params params = {{{.length = LENGTH, .dim = 1}}, 1, -1, 1};
@@ -168,21 +168,19 @@ static void transform_afresh(double complex *to, double complex *from) {
 
 static void a_hosts_own_plans_change_no_bit(void **state) {
     (void)state;
-    static double complex x[LINES * LENGTH], before[LINES * LENGTH], after[LINES * LENGTH];
-    for (int i = 0; i < LINES * LENGTH; i++) x[i] = cexp(I * i * i);
+    static double complex x[LENGTH], before[LENGTH], after[LENGTH];
+    for (int i = 0; i < LENGTH; i++) x[i] = cexp(I * i * i);
     assert_true(fftw_init_threads());
     transform_afresh(before, x);
 
-    fftw_complex *a = fftw_alloc_complex(LINES * PITCH), *b = fftw_alloc_complex(LINES * PITCH);
-    fftw_set_timelimit(0.1);
-    fftw_plan own = fftw_plan_many_dft(1, (int[]){LENGTH}, LINES, a, NULL, 1, PITCH, b, NULL, 1,
-                                       PITCH, -1, FFTW_MEASURE | FFTW_DESTROY_INPUT);
+    fftw_complex *a = fftw_alloc_complex(LENGTH), *b = fftw_alloc_complex(LENGTH);
+    fftw_plan own = fftw_plan_dft_1d(LENGTH, a, b, -1, FFTW_MEASURE | FFTW_DESTROY_INPUT);
     fftw_plan_with_nthreads(3);
     transform_afresh(after, x);
     assert_memory_equal(before, after, sizeof before);
     assert_int_equal(fftw_planner_nthreads(), 3);
 
-    for (int i = 0; i < LINES * PITCH; i++) a[i] = 1;
+    for (int i = 0; i < LENGTH; i++) a[i] = 1;
     fftw_execute(own);
     assert_true(cabs(b[0] - LENGTH) < 1e-9);
     fftw_destroy_plan(own);

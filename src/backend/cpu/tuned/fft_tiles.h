@@ -30,7 +30,9 @@ typedef SHG_REAL_BITS picks __attribute__((vector_size(sizeof(quad))));
     PICK(u, v, 2 * (a), 2 * (a) + 1, 2 * (b), 2 * (b) + 1, 2 * (c), 2 * (c) + 1, 2 * (d),          \
          2 * (d) + 1)
 
-enum { MAX_LINES = 16, TILE_BYTES = 256 << 10, ELEMENTS_A_THREAD = 8192, CACHE_LINE = 64 };
+/* A tile of contiguous lines fits the first cache. Strided ones need company more than that. */
+enum { ROWS_BYTES = 4 << 10, COLUMNS_BYTES = 256 << 10 };
+enum { MAX_LINES = 16, ELEMENTS_A_THREAD = 8192, CACHE_LINE = 64 };
 
 typedef struct {
     const shg_fft_pass *pass;
@@ -213,7 +215,8 @@ static tiling choose_tiling(const shg_fft_pass *pass) {
     bool packed = job.pack_in || job.pack_out;
     int64_t length = packed ? pass->length / 2 : pass->length;
     int64_t pitch = (shg_ceil_div(length + 1, 8) | 1) * 8; /* spreads lines over the cache's sets */
-    int64_t fitting = TILE_BYTES / (2 * length * (int64_t)sizeof(real));
+    bool rows = pass->in.stride == 1 && pass->out.stride == 1;
+    int64_t fitting = (rows ? ROWS_BYTES : COLUMNS_BYTES) / (2 * length * (int64_t)sizeof(real));
     int64_t lines = shg_min_i64(shg_min_i64(MAX_LINES, pass->lines), shg_max_i64(fitting, 1));
     job.shape = (shg_tile_shape){.length = length,
                                  .lines = lines,
