@@ -1,8 +1,15 @@
 # The MPI tests and the conformance cases again, on the fake device with staged traffic. The tests
 # that cover each kind of traffic also run with direct links, on a mesh of two axes.
-# SHG_TEST_DEVICE=cuda runs any test on a GPU, as scripts/gpu-check does.
+# Where there is a GPU, they all run on it too.
+if(SHG_WITH_CUDA)
+  execute_process(COMMAND nvidia-smi -L OUTPUT_VARIABLE gpus ERROR_QUIET)
+endif()
+
 function(shg_add_device_tests name)
   shg_add_test(${name}.fake RANKS 2 ENVIRONMENT SHG_TEST_DEVICE=fake COMMAND ${ARGN})
+  if(gpus MATCHES "GPU 0")
+    shg_add_test(${name}.cuda RANKS 2 ENVIRONMENT SHG_TEST_DEVICE=cuda COMMAND ${ARGN})
+  endif()
   if(name MATCHES "^test_(errors|fft|halo|index|replay|tape)$")
     shg_add_test(${name}.fake-linked RANKS 4 ENVIRONMENT SHG_TEST_DEVICE=fake-linked
                  COMMAND ${ARGN})
