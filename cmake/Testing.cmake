@@ -15,7 +15,8 @@ if(SHG_SANITIZE)
        ASAN_OPTIONS=allocator_may_return_null=1:exitcode=86
        LSAN_OPTIONS=suppressions=${folder}/leaks.supp:print_suppressions=0
        UBSAN_OPTIONS=print_stacktrace=1:exitcode=86)
-  set(SHG_TEST_PROPERTIES FAIL_REGULAR_EXPRESSION "ERROR: [A-Za-z]+Sanitizer|runtime error: ")
+  set(SHG_TEST_PROPERTIES FAIL_REGULAR_EXPRESSION "ERROR: [A-Za-z]+Sanitizer|runtime error: "
+                          TIMEOUT 900)
 endif()
 
 function(shg_register_test name ranks environment)
