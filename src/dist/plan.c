@@ -176,12 +176,33 @@ static bool communicates(const shg_exchange *e) {
     return (e->from->partial & ~e->to->partial) != 0;
 }
 
+/* The runs that read or write this rank's blocks. A halo's map has runs for every rank. */
+static shg_index_map own_runs(const shg_exchange *e, const shg_mesh_view *mesh) {
+    int count = e->map ? e->map->count : 0;
+    shg_index_map own = {e->map ? e->map->dims : 0, 0, count,
+                         malloc(((size_t)count + 1) * sizeof(shg_run))};
+    const shg_dist *result = e->adjoint ? e->from : e->to, *source = e->adjoint ? e->to : e->from;
+    for (int i = 0; own.runs && i < count; i++) {
+        shg_run run = e->map->runs[i];
+        int d = (int)run.dim;
+        range written = part_range(result, d, shg_cut_part(result->cuts[d], mesh));
+        range read = part_range(source, d, shg_cut_part(source->cuts[d], mesh));
+        if (clip(run, written, (range){0, source->shape[d]}).count > 0 ||
+            clip(run, (range){0, result->shape[d]}, read).count > 0)
+            own.runs[own.count++] = run;
+    }
+    return own;
+}
+
 shg_plan *shg_plan_exchange(const shg_exchange *exchange, const shg_mesh_view *mesh) {
     size_t ranks = (size_t)mesh->ranks, table = SHG_MAX_DIMS * ranks;
     shg_plan *plan = calloc(1, sizeof *plan);
     shg_pieces *known = calloc(2 * table, sizeof *known);
     if (plan) plan->links = malloc(2 * ranks * sizeof *plan->links);
-    planner p = {exchange, mesh, plan, !plan || !plan->links || !known};
+    shg_index_map map = own_runs(exchange, mesh);
+    shg_exchange own = *exchange;
+    own.map = &map;
+    planner p = {&own, mesh, plan, !plan || !plan->links || !known || !map.runs};
     if (!p.out_of_memory) {
         for (size_t i = 0; i < 2 * table; i++) known[i].count = -1;
         plan->communicates = communicates(exchange);
@@ -193,6 +214,7 @@ shg_plan *shg_plan_exchange(const shg_exchange *exchange, const shg_mesh_view *m
         for (int d = 0; d < exchange->to->ndim; d++) survey(&p, d, known + (size_t)d * ranks);
     }
     free(known);
+    shg_map_free(&map);
     if (!p.out_of_memory) return plan;
     shg_plan_free(plan);
     return NULL;
