@@ -90,8 +90,20 @@ static void tf32_is_close_to_it(void **state) {
     compare_all(true);
 }
 
+static void lacking_modes_may_hold_anything(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor x = draw(ctx, SHG_F32, SHG_DIMS(1, 2, 3, 4), 1, 1);
+    shg_tensor weight = draw(ctx, SHG_C64, SHG_DIMS(2, 2, 3, 3), 2, 1);
+    shg_tensor gap = shg_full(ctx, SHG_C64, SHG_DIMS(2, 2, 3, 3), NULL, NAN);
+    shg_tensor rows[] = {shg_slice(weight, 2, 0, 2, 1), gap, shg_slice(weight, 2, 2, 3, 1)};
+    shg_tensor spoiled = shg_pad(shg_cat(rows, 3, 2), SHG_DIMS(0), SHG_DIMS(2),
+                                 SHG_OPTS(shg_pad_opts, .value = NAN));
+    assert_close(shg_spectral_conv(x, spoiled), shg_spectral_conv(x, weight), 1e-6);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(float32_matches_the_cpu),
+                                       CTX_TEST(lacking_modes_may_hold_anything),
                                        cmocka_unit_test(tf32_is_close_to_it)};
     return RUN_MPI_TESTS(tests);
 }

@@ -1,5 +1,6 @@
 /* What a convolution sends on each split, and the memory that it needs, as docs/ops.md gives them.
  */
+#include "support/fake_device.h"
 #include "support/harness.h"
 
 /* Every size divides evenly among 1 to 4 ranks. */
@@ -169,5 +170,6 @@ int main(void) {
         cmocka_unit_test_setup_teardown(each_rank_holds_only_its_share, open_one_thread,
                                         close_context),
     };
+    keep_off_gpu(); /* cuDNN's workspaces have sizes of their own */
     return RUN_MPI_TESTS(tests);
 }

@@ -1,6 +1,7 @@
 /* Users' ops. Their kernels are for the CPU alone. */
 #include <math.h>
 
+#include "support/fake_device.h"
 #include "support/harness.h"
 
 #define AT(block, ...) SHG_AT(double, block, __VA_ARGS__)
@@ -229,5 +230,6 @@ int main(void) {
         CTX_TEST(a_kernel_may_fail_on_one_rank),
         CTX_TEST(mistakes_are_named),
     };
+    keep_off_gpu();
     return RUN_MPI_TESTS(tests);
 }

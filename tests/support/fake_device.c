@@ -297,3 +297,7 @@ const shg_backend *test_backend(void) {
     require(strcmp(name, "cuda") == 0, name, "is no value for SHG_TEST_DEVICE");
     return &shg_cuda_backend;
 }
+
+void keep_off_gpu(void) {
+    if (test_backend() == &shg_cuda_backend) unsetenv("SHG_TEST_DEVICE");
+}

@@ -11,5 +11,8 @@ extern const shg_backend fake_backend, fake_linked_backend;
 
 /* The back end that SHG_TEST_DEVICE names: cpu (the default), fake, fake-linked or cuda. */
 const shg_backend *test_backend(void);
+/* Turns cuda into cpu for the rest of the program, for tests that hold only of the CPU's kernels.
+ */
+void keep_off_gpu(void);
 
 #endif
