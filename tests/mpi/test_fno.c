@@ -2,7 +2,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "support/fake_device.h"
 #include "support/harness.h"
 
 static shg_tensor named(shg_params *params, const char *format, int layer) {
@@ -168,9 +167,7 @@ static void test_a_step_holds_under_six_fields(void **state) {
         peaks[i > 0] = shg_count(ctx, SHG_BYTES_PEAK);
     }
     int64_t field = 2 * 16 * (144 * 144 - 36 * 36) * 4 / shg_ranks(ctx);
-    /* A GPU also copies the head's corner and its gradient, and holds two runs of hidden values. */
-    int64_t scratch = test_backend() == &shg_cuda_backend ? 2 * field + (34 << 20) : 0;
-    assert_in_range(peaks[1] - peaks[0], 4 * field, 6 * field + scratch);
+    assert_in_range(peaks[1] - peaks[0], 4 * field, 6 * field);
 }
 
 static void test_bad_options_and_inputs(void **state) {
