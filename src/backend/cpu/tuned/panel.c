@@ -61,7 +61,9 @@ SHG_INLINE fetcher fetcher_for(shg_lookahead *look, int64_t steps, const void *i
 SHG_INLINE void accumulate(shg_vec (*sums)[MOST_VECTORS], int rows, strip s, const float *const *a,
                            int64_t a_step, const float *b, int64_t b_pitch, int64_t depth,
                            fetcher *ahead) {
-#ifndef __clang__
+#if !defined(__clang__) && defined(SHG_BUILD_AVX2)
+#pragma GCC unroll 4
+#elif !defined(__clang__)
 #pragma GCC unroll 2
 #endif
     for (int64_t k = 0, at = 0; k < depth; k++, at += a_step, b += b_pitch) {
