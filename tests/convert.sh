@@ -24,6 +24,7 @@ cmp "$out/x.npy" "$files/plain.npy"
 "$convert" "$files/fortran_big_complex.npy@2,0,1@1,2,0" "$out/x.npy" --dtype float32
 cmp "$out/x.npy" "$files/plain.npy"
 "$convert" "$files/types.safetensors" --list | grep -x 'c64   complex64   (3, 4, 5)'
+"$convert" "$files/types.safetensors:c64[0]@1,0" --list | grep '@1,0  complex64   (5, 4)$'
 
 refuses 1 "it has bf16, bool" "$files/types.safetensors:u" "$out/x.npy"
 cmp "$out/x.npy" "$files/plain.npy"

@@ -91,6 +91,8 @@ dumps() {
     matches_pytorch mlp
     refuses 1 "absent.safetensors" shg-bench --case absent.safetensors --dump dump.safetensors
     refuses 2 "--case and --dump go together" shg-bench --case "$here/cases/fno.safetensors"
+    cp "$here/cases/fno.safetensors" case
+    refuses 2 "would overwrite the file of --case" shg-bench --case case --dump ./case
     [[ ! -e dump.safetensors ]] || fail "a failed run left a dump"
 }
 

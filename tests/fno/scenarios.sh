@@ -130,6 +130,19 @@ frames() {
     has_shape p.npy '40, 30, 2, 16'
     refused 1 'reads 2' predict --model run/model.safetensors --x 'waves.npy[:,:1]' --out p.npy
     refused 1 --rollout train --x waves.npy --dims 1 --frames 2 --rollout 11 --out no
+    fno 1 predict --model run/model.safetensors --x waves.npy --steps 10
+    near "$(printed 'frame 10')" "$last" 1e-3
+    refused 1 '--out is required' predict --model run/model.safetensors --x 'waves.npy[:,:2]'
+
+    # A target of one frame needs no axis for it.
+    local next=(--x 'waves.npy[:,:3,0]' --y 'waves.npy[:,3,0]')
+    fno 1 train "${next[@]}" --frames 3 "${small[@]}" --epochs 1 --out next
+    fno 1 predict --model next/model.safetensors "${next[@]}" --out p.npy
+    has_shape p.npy '40, 16'
+    next=(--x 'waves.npy[:,:3]' --y 'waves.npy[:,3]')
+    fno 2 train "${next[@]}" --frames 3 --dims 1 "${small[@]}" --epochs 1 --out both
+    fno 1 predict --model both/model.safetensors "${next[@]}" --steps 1 --out p.npy
+    has_shape p.npy '40, 1, 2, 16'
 }
 
 # With a constant rate, a run with no end in sight is the start of every shorter one.
@@ -160,6 +173,7 @@ resume() {
     refused 1 --resume train "${long[@]}" --out broken
     refused 1 '--lr is 0.1, but 0.005' train "${long[@]}" --lr 0.1 --resume --out broken
     refused 1 'had 50' train --x 'd_x.npy[1:]' --y 'd_y.npy[1:]' --resume --out broken
+    refused 1 'had 50x12x12' train --x 'd_x.npy[:,::2]' --y 'd_y.npy[:,::2]' --resume --out broken
     refused 1 'past that' train "${long[@]}" --epochs 1 --resume --out broken
     fno 1 train "${darcy[@]}" --test-x d_x.npy --test-y d_y.npy --epochs $epochs --resume --out broken
     fno 1 train "${long[@]}" --epochs $epochs --out whole
@@ -210,6 +224,10 @@ bad_input() {
     refused 1 cut.safetensors predict --model cut.safetensors --x plain.npy --out p.npy
     refused 1 'model needs 1' predict --model $model --x 'cubes.npy[:,:,0]' --out p.npy
     refused 1 'overwrite the file of --x' predict --model $model --x 'plain.npy[:2]' --out plain.npy
+    refused 1 'always .npy' predict --model $model --x plain.npy --out run/checkpoint.safetensors
+    refused 2 'overflows on --x huge.npy' predict --model $model --x huge.npy --y plain.npy
+    refused 1 overflow train "${plain[@]}" "${small[@]}" --lr 1e20 --epochs 1 --out last
+    [[ ! -e last/model.safetensors ]] || fail "a broken model was saved"
     refused 1 '--width is 7, but 6' train "${plain[@]}" --init $model --width 7 --out no
     rm run/checkpoint.safetensors
     refused 1 'holds a model' train "${plain[@]}" --resume --out run

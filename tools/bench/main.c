@@ -62,6 +62,7 @@ static request read_request(cli_command *command, int argc, char **argv) {
     const cli_usage usage = {"WORKLOAD [options]", about, flags, .max_operands = 1};
     asked.workload = argv[cli_parse(command, argc, argv, &usage)];
     if (!asked.case_path != !asked.dump_path) cli_misuse(command, "--case and --dump go together");
+    cli_check_not_input(command, "--dump", asked.dump_path, "--case", asked.case_path);
     if (!asked.workload && !asked.case_path) cli_misuse(command, "name a workload; see --help");
     return asked;
 }

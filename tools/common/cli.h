@@ -84,6 +84,12 @@ _Noreturn void cli_exit(cli_command *command, int status);
 /* As cli_check(), and then closes the context and ends MPI. Returns 0, for main() to return. */
 int cli_finish(cli_command *command);
 
+/* Refuses a `path`, from `out_flag`, that is the file of `source`, which may be null. */
+void cli_check_not_input(cli_command *command, const char *out_flag, const char *path,
+                         const char *flag, const char *source);
+/* Refuses to write .npy under another format's name: that is a slip, and may hold a user's data. */
+void cli_check_npy_name(cli_command *command, const char *path);
+
 /* Strict parsers: all of `text` must be the value. */
 bool cli_read_integer(const char *text, int64_t *value);
 bool cli_read_real(const char *text, double *value);

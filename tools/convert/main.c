@@ -1,6 +1,7 @@
 /* shg-convert: lists a file's arrays, or writes a source as .npy. */
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "common/cli.h"
 
@@ -13,6 +14,9 @@ static const char about[] =
     "  'flow.h5:density,pressure'    several names, joined along a new axis 1\n"
     "  'runs.h5:*/data'              all that match, stacked along a new axis 0";
 
+/* In the order of shg_dtype. */
+static const char dtypes[] = "float32|float64|complex64|complex128|int64|bool";
+
 /* A name must not break its line, or drive the terminal. */
 static void print_padded(const char *text, int width) {
     for (; *text; text++, width--) putchar((unsigned char)*text < ' ' ? '?' : *text);
@@ -21,6 +25,12 @@ static void print_padded(const char *text, int width) {
 
 static const char *name_of(const shg_array_info *array) {
     return *array->name ? array->name : "(unnamed)";
+}
+
+static void print_form(const char *type, shg_dims shape) {
+    printf("  %-10s  (", type);
+    for (int d = 0; d < shape.count; d++) printf("%s%" PRId64, d ? ", " : "", shape.at[d]);
+    putchar(')');
 }
 
 static void list_arrays(const shg_file *file) {
@@ -37,22 +47,28 @@ static void list_arrays(const shg_file *file) {
             printf("  cannot be read: ");
             print_padded(array->problem, 0);
         } else {
-            printf("  %-10s  (", array->stored);
-            for (int d = 0; d < array->shape.count; d++)
-                printf("%s%" PRId64, d ? ", " : "", array->shape.at[d]);
-            putchar(')');
+            print_form(array->stored, array->shape);
         }
         putchar('\n');
     }
 }
 
-/* Such a path is a slip, and may hold the user's data. */
-static bool names_another_format(const char *path) {
-    static const char *const endings[] = {".npz", ".safetensors", ".mat", ".h5", ".hdf5"};
-    const char *ending = strrchr(path, '.');
-    for (size_t i = 0; ending && i < sizeof endings / sizeof *endings; i++)
-        if (strcmp(ending, endings[i]) == 0) return true;
-    return false;
+/* A file's arrays; or else, if `text` is a source, the one array that it makes. */
+static void list_file_or_source(const cli_command *command, const char *text) {
+    int is_file = command->rank == 0 && access(text, F_OK) == 0;
+    MPI_Bcast(&is_file, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    if (is_file) {
+        const shg_file *file = shg_file_open(command->ctx, text);
+        if (command->rank == 0) list_arrays(file);
+        return;
+    }
+    const shg_source *source = shg_source_open(command->ctx, text);
+    if (shg_check(command->ctx) != SHG_OK || command->rank != 0) return;
+    print_padded(text, 0);
+    int dtype = (int)shg_source_dtype(source);
+    print_form(cli_value_text(&(cli_flag){.argument = dtypes, .choice = &dtype}).chars,
+               shg_source_shape(source));
+    putchar('\n');
 }
 
 int main(int argc, char **argv) {
@@ -61,8 +77,8 @@ int main(int argc, char **argv) {
     int dtype = -1;
     const cli_flag flags[] = {
         {"list", NULL, "print each array's name, type and shape", .on = &list},
-        {"dtype", "float32|float64|complex64|complex128|int64|bool",
-         "the type to write, if not the one that holds the source's", .choice = &dtype},
+        {"dtype", dtypes, "the type to write, if not the one that holds the source's",
+         .choice = &dtype},
         CLI_MESH_FLAG(&command),
         CLI_DEVICE_FLAG(&command),
         {0}};
@@ -72,12 +88,10 @@ int main(int argc, char **argv) {
     if (argc - first != (list ? 1 : 2))
         cli_misuse(&command, list ? "--list takes one FILE, and no OUT.npy"
                                   : "give OUT.npy after the source, or --list");
-    if (!list && names_another_format(argv[first + 1]))
-        cli_misuse(&command, "cannot write %s: the output is always .npy", argv[first + 1]);
+    if (!list) cli_check_npy_name(&command, argv[first + 1]);
     shg_ctx *ctx = cli_open(&command, NULL);
     if (list) {
-        const shg_file *file = shg_file_open(ctx, argv[first]);
-        if (command.rank == 0) list_arrays(file);
+        list_file_or_source(&command, argv[first]);
     } else {
         shg_source *source = shg_source_open(ctx, argv[first]);
         shg_source_save(source, dtype < 0 ? shg_source_dtype(source) : (shg_dtype)dtype,

@@ -55,8 +55,15 @@ static int64_t middle_axes(cli_command *command, const fno_array *array, const f
     return middle;
 }
 
+/* The array that shows the targets' axes. When stepping in time, either array may be a lone frame
+ * with no axis for it, so this is the one with more axes. */
+static const fno_array *target_pattern(const fno_data *data, const fno_settings *s) {
+    bool x_has_more = data->x.shape.count > data->y.shape.count;
+    return !data->y.source || (s->frames && x_has_more) ? &data->x : &data->y;
+}
+
 static void guess_dims(cli_command *command, const fno_data *data, fno_settings *s) {
-    const fno_array *x = &data->x, *y = data->y.source ? &data->y : x;
+    const fno_array *x = &data->x, *y = target_pattern(data, s);
     const fno_array *plainest = s->frames || y->shape.count < x->shape.count ? y : x;
     s->dims = plainest->shape.count - (s->frames ? 2 : 1);
     if (s->dims < 1)
@@ -85,7 +92,7 @@ static void complete_modes(cli_command *command, fno_settings *s) {
 }
 
 void data_complete_settings(cli_command *command, const fno_data *data, fno_settings *s) {
-    const fno_array *y = data->y.source ? &data->y : &data->x;
+    const fno_array *y = target_pattern(data, s);
     if (!s->dims) guess_dims(command, data, s);
     if (!s->out_channels) s->out_channels = channels_in(command, y, s);
     if (!s->in_channels)
@@ -99,9 +106,9 @@ void data_complete_settings(cli_command *command, const fno_data *data, fno_sett
 static void interpret(cli_command *command, fno_array *array, const fno_settings *s,
                       int64_t channels) {
     int64_t middle = middle_axes(command, array, s);
-    bool frame_axis = middle == 2 || (middle == 1 && s->frames && channels == 1);
-    array->channel_axis = middle > frame_axis;
-    array->frames = frame_axis ? array->shape.at[1] : 1;
+    array->frame_axis = middle == 2 || (middle == 1 && s->frames && channels == 1);
+    array->channel_axis = middle > array->frame_axis;
+    array->frames = array->frame_axis ? array->shape.at[1] : 1;
     array->channels = array->channel_axis ? array->shape.at[middle] : 1;
     array->grid = last_axes(array->shape, s->dims);
     if (array->channels != channels)
@@ -115,8 +122,9 @@ void data_interpret(cli_command *command, fno_data *data, const fno_settings *s)
     fno_array *x = &data->x, *y = &data->y;
     if (s->frames && s->in_channels != s->out_channels)
         cli_fail(command,
-                 "the model turns %" PRId64 " channels into %" PRId64 ", so it cannot step in time",
-                 s->in_channels, s->out_channels);
+                 "--steps and --rollout feed the model its own output, but it turns %" PRId64
+                 " channel%s into %" PRId64,
+                 s->in_channels, s->in_channels == 1 ? "" : "s", s->out_channels);
     interpret(command, x, s, s->in_channels);
     data->frames = s->frames ? s->frames : 1;
     if (x->frames < data->frames)

@@ -10,7 +10,7 @@ typedef struct {
     shg_source *source; /* null if it was not given */
     shg_dims shape, grid;
     int64_t frames, channels;
-    bool channel_axis;
+    bool frame_axis, channel_axis;
 } fno_array;
 
 /* With `y`, the model reads the last frames of `x`, and `y` holds those that follow. Without it,

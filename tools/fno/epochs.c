@@ -222,6 +222,12 @@ double run_epochs(fno_run *run) {
     MPI_Allreduce(MPI_IN_PLACE, &run->step_bytes, 1, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
     if (run->command->rank == 0 && run->step_bytes > 0)
         fprintf(stderr, "in a step, a rank sent at most %" PRId64 " bytes\n", run->step_bytes);
-    if (!run->test.samples) return evaluate(run, &run->train, &run->train_grid, NULL);
+    if (!run->test.samples) {
+        error = evaluate(run, &run->train, &run->train_grid, NULL);
+        if (!isfinite(error) && run->settings.loss != LOSS_MSE) /* which allows zero targets */
+            cli_fail(run->command,
+                     "the last step made the model overflow; try a lower --lr, or --clip");
+        return error;
+    }
     return isnan(error) ? evaluate(run, &run->test, &run->test_grid, NULL) : error;
 }

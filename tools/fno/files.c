@@ -58,7 +58,9 @@ static int make_with_parents(const char *path) {
 
 static int output_problem(const char *path) {
     struct stat status;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) return EISDIR;
+    bool found = stat(path, &status) == 0;
+    if (path[strlen(path) - 1] == '/' || (found && S_ISDIR(status.st_mode))) return EISDIR;
+    if (found && access(path, W_OK) != 0) return errno;
     fno_path copy = copy_of(path);
     return directory_problem(dirname(copy.chars));
 }
@@ -71,26 +73,6 @@ void make_directory(cli_command *command, const char *path) {
 void check_output(cli_command *command, const char *path) {
     int problem = from_rank_0(output_problem, path);
     if (problem) cli_fail(command, "--out: cannot write %s: %s", path, strerror(problem));
-}
-
-/* A source's file is its text up to some ':', '[' or '@', or all of it. */
-static bool is_file_of(const char *path, const char *source) {
-    struct stat output, input;
-    if (stat(path, &output) != 0) return false;
-    fno_path file = copy_of(source);
-    for (size_t end = strlen(file.chars); end > 0; end--) {
-        if (!strchr(":[@", file.chars[end])) continue;
-        file.chars[end] = 0;
-        if (stat(file.chars, &input) == 0)
-            return input.st_dev == output.st_dev && input.st_ino == output.st_ino;
-    }
-    return false;
-}
-
-void check_not_input(cli_command *command, const char *path, const char *flag, const char *source) {
-    int same = command->rank == 0 && source && is_file_of(path, source);
-    MPI_Bcast(&same, 1, MPI_INT, 0, MPI_COMM_WORLD);
-    if (same) cli_misuse(command, "--out %s would overwrite the file of %s", path, flag);
 }
 
 /* Where the last whole line of the first `count` ends. */

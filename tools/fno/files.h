@@ -18,8 +18,6 @@ bool path_exists(const char *path);
 void make_directory(cli_command *command, const char *path);
 /* Checks, before long work, that its result can be written. */
 void check_output(cli_command *command, const char *path);
-/* Checks that `path` is not the file of `source`, which `flag` names and which may be null. */
-void check_not_input(cli_command *command, const char *path, const char *flag, const char *source);
 /* Puts `line` after the file's first `kept` lines, in place of any others. It may be empty. */
 void write_after_lines(cli_command *command, const char *path, int64_t kept, const char *line);
 

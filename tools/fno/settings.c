@@ -83,6 +83,7 @@ static setting_table table_of(fno_settings *s) {
         {MODEL, {"channel-axis", .on = &s->channel_axis}},
         {WEIGHTS, {"grid", .sizes = &s->grid}},
         {TRAINING, {"samples", .integer = &s->samples, .min = 1}},
+        {TRAINING, {"x-shape", .sizes = &s->x_shape}},
         {TRAINING, {"epoch-loss-sum", .real = &s->loss_sum, .positive = true}},
         {TRAINING, {"epoch-seconds", .real = &s->seconds, .positive = true}},
     };

@@ -30,6 +30,7 @@ typedef struct {
     int64_t in_channels, out_channels, samples;
     bool channel_axis; /* the targets have one */
     shg_dims grid;
+    shg_dims x_shape; /* of the run's own inputs; `grid` may be that of an earlier model */
 
     double loss_sum, seconds; /* of an unfinished epoch */
 

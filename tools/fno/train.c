@@ -1,5 +1,6 @@
 /* shg-fno train: sets a run up from flags, data and earlier files, and writes its results. */
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "fno/commands.h"
@@ -87,7 +88,14 @@ static void open_data(fno_run *run, const request *r) {
     if (s->samples && s->samples != run->train.samples)
         cli_fail(run->command, "--x %s has %" PRId64 " samples, but the run in %s had %" PRId64,
                  r->x, run->train.samples, r->out, s->samples);
+    if (s->x_shape.count &&
+        strcmp(cli_sizes_text(s->x_shape).chars, cli_sizes_text(run->train.x.shape).chars) != 0)
+        cli_fail(run->command,
+                 "--x %s has shape %s, but the run in %s had %s; for other data, use --init", r->x,
+                 cli_sizes_text(run->train.x.shape).chars, r->out,
+                 cli_sizes_text(s->x_shape).chars);
     s->samples = run->train.samples;
+    s->x_shape = run->train.x.shape;
     data_complete_settings(run->command, &run->train, s);
     interpret(run, &run->train);
     if (!r->test_x) return;
