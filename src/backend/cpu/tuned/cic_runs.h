@@ -151,10 +151,12 @@ static void fetch_rows(two (*restrict rows)[RUN], const run_clouds *run, const t
     int64_t step = t->strides[t->axes - 1];
     const int32_t *offsets = (const int32_t *)run->offsets;
     int count = RUN << (t->axes - 1);
-    SHG_CLOUD_UNROLL
-    for (int i = 0; i < count && step == 1; i++)
-        ((two *)rows)[i] = *(const two *)(field + offsets[i]);
-    for (int i = 0; i < count && step != 1; i++)
+    if (step == 1) {
+        SHG_CLOUD_UNROLL
+        for (int i = 0; i < count; i++) ((two *)rows)[i] = *(const two *)(field + offsets[i]);
+        return;
+    }
+    for (int i = 0; i < count; i++)
         ((two *)rows)[i] = (two){field[offsets[i]], field[offsets[i] + step]};
 }
 
