@@ -2,7 +2,7 @@
  * LeakSanitizer can tell their leaks from ours. */
 #include <dlfcn.h>
 
-__attribute__((visibility("default"))) int dlclose(void *handle) {
+__attribute__((weak, visibility("default"))) int dlclose(void *handle) {
     (void)handle;
     return 0;
 }
