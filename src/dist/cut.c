@@ -101,6 +101,20 @@ const shg_cut *shg_cut_moved(shg_world *world, const shg_cut *cut, int64_t size)
     return intern(world, moved);
 }
 
+typedef struct {
+    const shg_cut *cut;
+    int64_t times, over;
+} scaling;
+
+static int64_t scaled_size(int part, const void *arg) {
+    const scaling *s = arg;
+    return (s->cut->offsets[part + 1] - s->cut->offsets[part]) / s->over * s->times;
+}
+
+const shg_cut *shg_cut_scaled(shg_world *world, const shg_cut *cut, int64_t times, int64_t over) {
+    return shg_cut_by(world, shg_cut_axes(cut), scaled_size, &(scaling){cut, times, over});
+}
+
 void shg_sweep_cuts(shg_world *world) {
     shg_cache_clear(&world->plans); /* their keys point to cuts */
     for (int b = 0; b < SHG_CUT_BUCKETS; b++) {

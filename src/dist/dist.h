@@ -36,6 +36,8 @@ const shg_cut *shg_cut_following(shg_world *world, const shg_cut *cut, int64_t f
 /* The cut that `cut` becomes when a transpose moves it to an axis of `size` elements. It is even,
  * but remembers an uneven origin, to which it returns when it is moved to an axis of that size. */
 const shg_cut *shg_cut_moved(shg_world *world, const shg_cut *cut, int64_t size);
+/* `cut` with each part's size divided by `over`, which divides them all, and times `times`. */
+const shg_cut *shg_cut_scaled(shg_world *world, const shg_cut *cut, int64_t times, int64_t over);
 /* Frees the cuts that are not marked, and unmarks the rest. */
 void shg_sweep_cuts(shg_world *world);
 

@@ -2,20 +2,6 @@
  * that remain split channels as the weight or the input already does. */
 #include "ops/conv.h"
 
-typedef struct {
-    const shg_cut *cut;
-    int64_t times, over;
-} scaling;
-
-static int64_t scaled_size(int part, const void *arg) {
-    const scaling *s = arg;
-    return (s->cut->offsets[part + 1] - s->cut->offsets[part]) / s->over * s->times;
-}
-
-static const shg_cut *scaled(shg_world *world, const shg_cut *cut, int64_t times, int64_t over) {
-    return shg_cut_by(world, shg_cut_axes(cut), scaled_size, &(scaling){cut, times, over});
-}
-
 /* Whether `cut` splits over just these mesh axes, between runs of `granule`. */
 static bool suits(const shg_cut *cut, shg_axes axes, int64_t granule) {
     if (!cut || cut->axes != axes || granule == 0) return false;
@@ -29,8 +15,8 @@ static bool suits(const shg_cut *cut, shg_axes axes, int64_t granule) {
 static const shg_cut *choose(shg_world *world, shg_axes taken, int64_t count, const shg_cut *a,
                              int64_t a_run, const shg_cut *b, int64_t b_run) {
     shg_axes axes = (shg_cut_axes(a) | shg_cut_axes(b)) & ~taken;
-    if (suits(a, axes, a_run)) return scaled(world, a, 1, a_run);
-    if (suits(b, axes, b_run)) return scaled(world, b, 1, b_run);
+    if (suits(a, axes, a_run)) return shg_cut_scaled(world, a, 1, a_run);
+    if (suits(b, axes, b_run)) return shg_cut_scaled(world, b, 1, b_run);
     return shg_cut_even(world, axes, count, 1);
 }
 
@@ -91,8 +77,8 @@ void shg_conv_place(shg_world *world, shg_conv_plan *plan, const shg_dist *input
         const shg_cut *groups =
             choose(world, taken, plan->groups, input->cuts[1], in->shape[1] / plan->groups,
                    weight->cuts[0], w->shape[0] / plan->groups);
-        x->cuts[1] = scaled(world, groups, x->shape[1] / plan->groups, 1);
-        y->cuts[1] = w->cuts[0] = scaled(world, groups, y->shape[1] / plan->groups, 1);
+        x->cuts[1] = shg_cut_scaled(world, groups, x->shape[1] / plan->groups, 1);
+        y->cuts[1] = w->cuts[0] = shg_cut_scaled(world, groups, y->shape[1] / plan->groups, 1);
     }
     shg_windows windows = shg_conv_windows(plan);
     plan->dists[SHG_CONV_X] = shg_windows_dist(world, &windows, x, y);

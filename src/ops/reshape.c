@@ -24,16 +24,6 @@ static int counterpart(const shg_dist *in, int dim, const shg_dist *out, unsigne
     return -1;
 }
 
-typedef struct {
-    const shg_cut *cut;
-    int64_t divisor, factor;
-} rescaling;
-
-static int64_t rescaled_size(int part, const void *arg) {
-    const rescaling *r = arg;
-    return (r->cut->offsets[part + 1] - r->cut->offsets[part]) / r->divisor * r->factor;
-}
-
 /* Shards must hold whole rows of both shapes; if they do not, `in` is cut afresh. */
 static void carry_cut(shg_world *world, shg_dist *in, int dim, shg_dist *out, int out_dim) {
     int64_t in_row = count_after(in, dim), out_row = count_after(out, out_dim);
@@ -41,8 +31,7 @@ static void carry_cut(shg_world *world, shg_dist *in, int dim, shg_dist *out, in
     for (int p = 0; in->cuts[dim] && p < in->cuts[dim]->parts; p++)
         if (in->cuts[dim]->offsets[p] % granule != 0)
             in->cuts[dim] = shg_cut_even(world, in->cuts[dim]->axes, in->shape[dim], granule);
-    rescaling r = {in->cuts[dim], granule, in_row / common};
-    out->cuts[out_dim] = shg_cut_by(world, shg_cut_axes(r.cut), rescaled_size, &r);
+    out->cuts[out_dim] = shg_cut_scaled(world, in->cuts[dim], in_row / common, granule);
 }
 
 static void carry_cuts(shg_world *world, shg_dist *in, shg_dist *out) {
