@@ -8,14 +8,9 @@
 #define SHG_BACKEND_SPECTRAL_H
 
 #include "backend/device.h"
+#include "backend/shared.h"
 
 SHG_BEGIN_DECLS
-
-#ifdef __CUDACC__
-#define SHG_SPECTRAL_FN static inline __host__ __device__
-#else
-#define SHG_SPECTRAL_FN static inline
-#endif
 
 enum { SHG_MAX_GRID = 3 };
 
@@ -26,12 +21,12 @@ typedef struct {
 } shg_spectral_params;
 
 /* The frequency in `slot` of a mode axis of `slots`. `last` marks the last axis. */
-SHG_SPECTRAL_FN int64_t shg_mode_frequency(int64_t slot, int64_t slots, bool last) {
+SHG_SHARED int64_t shg_mode_frequency(int64_t slot, int64_t slots, bool last) {
     return last || slot < (slots + 1) / 2 ? slot : slot - slots;
 }
 
 /* The weight of frequency `f` on an axis of `n` points: 0 if the axis lacks it. */
-SHG_SPECTRAL_FN double shg_mode_weight(int64_t f, int64_t n, bool last, bool inverse) {
+SHG_SHARED double shg_mode_weight(int64_t f, int64_t n, bool last, bool inverse) {
     if (f < -(n / 2) || f > (last ? n : n - 1) / 2) return 0;
     if (!inverse) return 1;
     return (last && f != 0 && 2 * f != n ? 2.0 : 1.0) / (double)n;

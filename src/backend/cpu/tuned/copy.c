@@ -56,30 +56,17 @@ static void move_rows(shg_matrix to, shg_matrix from, int64_t rows, int64_t cols
 }
 
 #if SHG_LANES >= 8
-SHG_INLINE __m256 load_halves(const float *low, const float *high) {
-    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1);
-}
-
 /* Both transpose a square whose side is 32 bytes. Steps count floats. */
 SHG_INLINE void transpose_8x8(float *to, int64_t to_step, const float *from, int64_t from_step) {
-    for (int64_t half = 0; half < 8; half += 4) {
-        __m256 v[4];
-        for (int64_t i = 0; i < 4; i++)
-            v[i] = load_halves(from + i * from_step + half, from + (i + 4) * from_step + half);
-        __m256 a = _mm256_unpacklo_ps(v[0], v[1]), b = _mm256_unpackhi_ps(v[0], v[1]);
-        __m256 c = _mm256_unpacklo_ps(v[2], v[3]), d = _mm256_unpackhi_ps(v[2], v[3]);
-        _mm256_storeu_ps(to + half * to_step, _mm256_shuffle_ps(a, c, 0x44));
-        _mm256_storeu_ps(to + (half + 1) * to_step, _mm256_shuffle_ps(a, c, 0xEE));
-        _mm256_storeu_ps(to + (half + 2) * to_step, _mm256_shuffle_ps(b, d, 0x44));
-        _mm256_storeu_ps(to + (half + 3) * to_step, _mm256_shuffle_ps(b, d, 0xEE));
-    }
+    shg_transpose_8x4(to, to_step, from, from_step);
+    shg_transpose_8x4(to + 4 * to_step, to_step, from + 4, from_step);
 }
 
 SHG_INLINE void transpose_4x4(float *to, int64_t to_step, const float *from, int64_t from_step) {
     for (int64_t half = 0; half < 4; half += 2) {
         const float *at = from + 2 * half;
-        __m256 even = load_halves(at, at + 2 * from_step);
-        __m256 odd = load_halves(at + from_step, at + 3 * from_step);
+        __m256 even = shg_vload_halves(at, at + 2 * from_step);
+        __m256 odd = shg_vload_halves(at + from_step, at + 3 * from_step);
         _mm256_storeu_ps(to + half * to_step, _mm256_shuffle_ps(even, odd, 0x44));
         _mm256_storeu_ps(to + (half + 1) * to_step, _mm256_shuffle_ps(even, odd, 0xEE));
     }

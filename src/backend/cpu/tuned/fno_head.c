@@ -67,18 +67,6 @@ static void first_layer(const head *h, const worker *w, const float *x, int64_t 
            (size_t)((shg_round_up(count, SHG_GELU_BATCH) - count) * h->pitch) * sizeof(float));
 }
 
-SHG_INLINE float sum_lanes(shg_vec v) {
-#if defined(SHG_BUILD_AVX512)
-    return _mm512_reduce_add_ps(v);
-#elif defined(SHG_BUILD_AVX2)
-    __m128 half = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
-    half += _mm_movehl_ps(half, half);
-    return half[0] + half[1];
-#else
-    return shg_vsum(v);
-#endif
-}
-
 static void forward_tile(const head *h, const worker *w, int64_t first, int64_t count) {
     float *y = (float *)h->y->data + first * h->outs;
     first_layer(h, w, gather(h, w, first, count), first, count);
@@ -98,7 +86,7 @@ static void forward_tile(const head *h, const worker *w, int64_t first, int64_t 
             SHG_UNROLL (j, SHG_GELU_BATCH) sums[j] += values[j] * shg_vload(w2 + i);
         }
         SHG_UNROLL (j, SHG_GELU_BATCH)
-            if (p + j < count) y[p + j] = sum_lanes(sums[j]) + h->b2[0];
+            if (p + j < count) y[p + j] = shg_vsum(sums[j]) + h->b2[0];
     }
 }
 

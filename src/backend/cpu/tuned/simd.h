@@ -73,9 +73,37 @@ SHG_INLINE shg_vec shg_vselect(shg_ivec mask, shg_vec a, shg_vec b) {
 }
 
 SHG_INLINE float shg_vsum(shg_vec v) {
+#if defined(SHG_BUILD_AVX512)
+    return _mm512_reduce_add_ps(v);
+#elif defined(SHG_BUILD_AVX2)
+    __m128 half = _mm256_castps256_ps128(v) + _mm256_extractf128_ps(v, 1);
+    half += _mm_movehl_ps(half, half);
+    return half[0] + half[1];
+#else
     float sum = 0;
     for (int i = 0; i < SHG_LANES; i++) sum += v[i];
     return sum;
+#endif
 }
+
+#if SHG_LANES >= 8
+SHG_INLINE __m256 shg_vload_halves(const float *low, const float *high) {
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1);
+}
+
+/* Eight rows of four floats become four rows of eight. */
+SHG_INLINE void shg_transpose_8x4(float *to, int64_t to_pitch, const float *from,
+                                  int64_t from_pitch) {
+    __m256 v[4];
+    for (int i = 0; i < 4; i++)
+        v[i] = shg_vload_halves(from + i * from_pitch, from + (i + 4) * from_pitch);
+    __m256 a = _mm256_unpacklo_ps(v[0], v[1]), b = _mm256_unpackhi_ps(v[0], v[1]);
+    __m256 c = _mm256_unpacklo_ps(v[2], v[3]), d = _mm256_unpackhi_ps(v[2], v[3]);
+    _mm256_storeu_ps(to, _mm256_shuffle_ps(a, c, 0x44));
+    _mm256_storeu_ps(to + to_pitch, _mm256_shuffle_ps(a, c, 0xEE));
+    _mm256_storeu_ps(to + 2 * to_pitch, _mm256_shuffle_ps(b, d, 0x44));
+    _mm256_storeu_ps(to + 3 * to_pitch, _mm256_shuffle_ps(b, d, 0xEE));
+}
+#endif
 
 #endif

@@ -126,24 +126,6 @@ static recipe recipe_of(const shg_waves *plan, const int64_t *slots) {
     return made;
 }
 
-#if SHG_LANES >= 8
-SHG_INLINE __m256 load_halves(const float *low, const float *high) {
-    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1);
-}
-
-SHG_INLINE void transpose_8x4(float *to, int64_t to_pitch, const float *from, int64_t from_pitch) {
-    __m256 v[4];
-    for (int i = 0; i < 4; i++)
-        v[i] = load_halves(from + i * from_pitch, from + (i + 4) * from_pitch);
-    __m256 a = _mm256_unpacklo_ps(v[0], v[1]), b = _mm256_unpackhi_ps(v[0], v[1]);
-    __m256 c = _mm256_unpacklo_ps(v[2], v[3]), d = _mm256_unpackhi_ps(v[2], v[3]);
-    _mm256_storeu_ps(to, _mm256_shuffle_ps(a, c, 0x44));
-    _mm256_storeu_ps(to + to_pitch, _mm256_shuffle_ps(a, c, 0xEE));
-    _mm256_storeu_ps(to + 2 * to_pitch, _mm256_shuffle_ps(b, d, 0x44));
-    _mm256_storeu_ps(to + 3 * to_pitch, _mm256_shuffle_ps(b, d, 0xEE));
-}
-#endif
-
 /* Copies between (channels, floats) of modes and (floats, channels) of parts. It follows a few
  * channels at a time, as they lie far apart. The last tiles overlap their neighbours. */
 SHG_INLINE void transpose(float *to, const float *from, int64_t channel_step, int64_t channels,
@@ -157,11 +139,11 @@ SHG_INLINE void transpose(float *to, const float *from, int64_t channel_step, in
                 int64_t c = shg_min_i64(channel, channels - across),
                         i = shg_min_i64(first, floats - along);
                 if (to_modes)
-                    transpose_8x4(to + c * channel_step + i, channel_step, from + i * pitch + c,
-                                  pitch);
+                    shg_transpose_8x4(to + c * channel_step + i, channel_step, from + i * pitch + c,
+                                      pitch);
                 else
-                    transpose_8x4(to + i * pitch + c, pitch, from + c * channel_step + i,
-                                  channel_step);
+                    shg_transpose_8x4(to + i * pitch + c, pitch, from + c * channel_step + i,
+                                      channel_step);
             }
         return;
     }
