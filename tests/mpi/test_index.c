@@ -20,20 +20,6 @@ static shg_tensor random_index(shg_ctx *ctx, int64_t count, int64_t size,
     return shg_cast(shg_mul_scalar(draws, (double)size), SHG_I64);
 }
 
-static shg_tensor pull_back(shg_tensor y, shg_tensor x, shg_tensor cotangent) {
-    shg_tensor grad;
-    shg_grads(y, &x, 1, &grad, SHG_OPTS(shg_grads_opts, .cotangent = cotangent));
-    return grad;
-}
-
-static int64_t sent_by_all(shg_ctx *ctx) {
-    assert_ok(ctx);
-    int64_t bytes = shg_count(ctx, SHG_BYTES_SENT);
-    MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
-    shg_reset_counters(ctx);
-    return bytes;
-}
-
 static void a_row_not_chosen_does_no_harm(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor x = shg_require_grad(tensor_of(ctx, SHG_DIMS(5), split_as(ctx, 0, SHG_DIMS(3, 2)),

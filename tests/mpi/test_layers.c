@@ -4,20 +4,6 @@
 
 #include "support/harness.h"
 
-static shg_tensor pull_back(shg_tensor y, shg_tensor x, shg_tensor cotangent) {
-    shg_tensor grad;
-    shg_grads(y, &x, 1, &grad, SHG_OPTS(shg_grads_opts, .cotangent = cotangent));
-    return grad;
-}
-
-static int64_t sent_by_all(shg_ctx *ctx) {
-    assert_ok(ctx);
-    int64_t bytes = shg_count(ctx, SHG_BYTES_SENT);
-    MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
-    shg_reset_counters(ctx);
-    return bytes;
-}
-
 static void windows_cross_borders_and_empty_shards(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor x =

@@ -75,6 +75,20 @@ shg_tensor tensor_of(shg_ctx *ctx, shg_dims shape, const shg_layout *layout, con
     return shg_from_global(ctx, SHG_F64, shape, layout, values);
 }
 
+shg_tensor pull_back(shg_tensor y, shg_tensor x, shg_tensor cotangent) {
+    shg_tensor grad;
+    shg_grads(y, &x, 1, &grad, SHG_OPTS(shg_grads_opts, .cotangent = cotangent));
+    return grad;
+}
+
+int64_t sent_by_all(shg_ctx *ctx) {
+    assert_ok(ctx);
+    int64_t bytes = shg_count(ctx, SHG_BYTES_SENT);
+    MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
+    shg_reset_counters(ctx);
+    return bytes;
+}
+
 void check_ok(shg_ctx *ctx, const char *file, int line) {
     if (shg_check(ctx) != SHG_OK) stop(file, line, "%s", shg_error(ctx));
 }

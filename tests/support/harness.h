@@ -31,6 +31,11 @@ const shg_layout *split_as(shg_ctx *ctx, int dim, shg_dims sizes);
 shg_tensor tensor_of(shg_ctx *ctx, shg_dims shape, const shg_layout *layout, const double *values,
                      int64_t count);
 
+/* The gradient of `x` when that of `y` is `cotangent`. */
+shg_tensor pull_back(shg_tensor y, shg_tensor x, shg_tensor cotangent);
+/* The bytes that all ranks together have sent. It then resets the counters. */
+int64_t sent_by_all(shg_ctx *ctx);
+
 /* Each fails with the context's message if an error is in force. Complex values are pairs. */
 #define assert_ok(ctx) check_ok(ctx, __FILE__, __LINE__)
 #define assert_values(x, ...) check_values(x, VALUES(__VA_ARGS__), __FILE__, __LINE__)
