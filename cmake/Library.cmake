@@ -10,8 +10,8 @@ target_include_directories(shg_internal INTERFACE ${PROJECT_SOURCE_DIR}/include
 target_link_libraries(shg_internal INTERFACE MPI::MPI_C OpenMP::OpenMP_C m)
 
 file(GLOB_RECURSE shg_sources CONFIGURE_DEPENDS src/*.c)
-file(GLOB shg_tuned_sources CONFIGURE_DEPENDS src/backend/cpu/tuned/*.c)
-list(FILTER shg_sources EXCLUDE REGEX "/src/backend/(cuda|cpu/tuned)/")
+file(GLOB_RECURSE shg_tuned_sources CONFIGURE_DEPENDS src/*.tuned.c)
+list(REMOVE_ITEM shg_sources ${shg_tuned_sources})
 set(shg_object_libraries shg_objects)
 
 # Each file in cmake/deps finds one dependency and adds it to shg_internal. It may also edit

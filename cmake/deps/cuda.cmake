@@ -29,7 +29,7 @@ if(SHG_WITH_CUDA)
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
-  file(GLOB shg_cuda_sources CONFIGURE_DEPENDS src/backend/cuda/*.cu)
+  file(GLOB_RECURSE shg_cuda_sources CONFIGURE_DEPENDS src/*.cu)
   add_library(shg_cuda OBJECT ${shg_cuda_sources})
   target_include_directories(shg_cuda PRIVATE include src)
   target_compile_definitions(shg_cuda PRIVATE SHG_WITH_CUDA

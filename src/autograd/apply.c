@@ -3,7 +3,8 @@
 #include <stdio.h>
 
 #include "autograd/node.h"
-#include "backend/basic.h"
+#include "kernels/elementwise/kernel.h"
+#include "kernels/reduce/kernel.h"
 #include "tensor/profile.h"
 
 /* What one application holds a reference to. */

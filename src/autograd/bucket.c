@@ -1,7 +1,7 @@
 /* Small gradients that are partial along the same mesh axes share one all-reduce. */
 #include "autograd/pass.h"
-#include "backend/basic.h"
 #include "dist/transport.h"
+#include "kernels/elementwise/kernel.h"
 
 enum { SMALL_BYTES = 1 << 20 };
 

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "backend/basic.h"
 #include "dist/plan.h"
 #include "dist/transport.h"
+#include "kernels/elementwise/kernel.h"
 
 enum { ALIGNMENT = 64 };
 

@@ -4,7 +4,7 @@
 #ifndef SHG_DIST_EXCHANGE_H
 #define SHG_DIST_EXCHANGE_H
 
-#include "dist/dist.h"
+#include "dist/sharding.h"
 
 /* On axis `dim`, result[to + i] is source[from + i * step], for i below `count`. */
 typedef struct {

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "backend/basic.h"
-#include "backend/rows.h"
+#include "kernels/elementwise/kernel.h"
+#include "kernels/index/kernel.h"
 
 /* Orders the rows by their destination, keeping the list's order within each. */
 static void sort_rows(shg_route *route, const int64_t *rows, const int *ranks) {

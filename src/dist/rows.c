@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "backend/basic.h"
-#include "backend/rows.h"
 #include "dist/route.h"
+#include "kernels/elementwise/kernel.h"
+#include "kernels/index/kernel.h"
 
 enum { STAYS = -1 };
 

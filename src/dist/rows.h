@@ -2,7 +2,7 @@
 #ifndef SHG_DIST_ROWS_H
 #define SHG_DIST_ROWS_H
 
-#include "dist/dist.h"
+#include "dist/sharding.h"
 
 /* Row k of this rank's list goes with global row index[k] of the table, which is in range. */
 typedef struct {

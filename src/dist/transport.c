@@ -3,7 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "dist/links.h"
+#include "dist/nccl.h"
 
 /* MPI counts are ints, so longer data travels in pieces. */
 enum { PIECE_BYTES = 1 << 30 };

@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include "dist/dist.h"
+#include "dist/sharding.h"
 
 shg_mesh_view shg_mesh_seen_by(const shg_mesh_view *mesh, int rank) {
     shg_mesh_view view = *mesh;

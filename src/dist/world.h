@@ -7,7 +7,7 @@
 
 #include <mpi.h>
 
-#include "backend/accelerator.h"
+#include "device/accelerator.h"
 
 /* A set of mesh axes, a bit each. */
 typedef unsigned shg_axes;

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "backend/basic.h"
+#include "kernels/elementwise/kernel.h"
 
 bool shg_file_fail(const shg_file *file) {
     shg_fail(file->ctx, file->reader.status, "cannot read %s: %s", file->label, file->reader.why);

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "autograd/op.h"
-#include "backend/basic.h"
+#include "kernels/elementwise/kernel.h"
 #include "nn/params.h"
 
 #define FORMAT_VERSION "1"

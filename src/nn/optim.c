@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 #include "autograd/op.h"
-#include "backend/basic.h"
-#include "backend/optim_math.h"
 #include "dist/transport.h"
+#include "kernels/elementwise/kernel.h"
+#include "kernels/optim/update.h"
 
 static void check_range(shg_ctx *ctx, const char *op, const char *field, double value, double end) {
     if (value >= 0 && value < end) return;

@@ -2,7 +2,7 @@
 #ifndef SHG_NN_OPTIM_H
 #define SHG_NN_OPTIM_H
 
-#include "backend/optim.h"
+#include "kernels/optim/kernel.h"
 #include "nn/params.h"
 
 /* What an optimiser keeps for one parameter. The tensors are absent until first needed. */

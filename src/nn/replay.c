@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "autograd/op.h"
-#include "backend/accelerator.h"
-#include "backend/basic.h"
+#include "device/accelerator.h"
 #include "dist/transport.h"
-#include "tensor/watch.h"
+#include "kernels/elementwise/kernel.h"
+#include "tensor/capture_guard.h"
 
 typedef struct {
     void *graph;

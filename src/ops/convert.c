@@ -1,8 +1,8 @@
 /* Ops that keep the global values: redistribute, cast and the identity. Their backward rule passes
  * the gradient on, and the engine then converts it to suit the input. */
-#include "backend/basic.h"
 #include "dist/exchange.h"
-#include "ops/broadcast.h"
+#include "kernels/elementwise/kernel.h"
+#include "ops/elementwise/broadcast.h"
 
 void shg_pass_gradient(shg_back *back) {
     for (int i = 0; i < back->input_count; i++) back->gx[i] = back->gy[0];

@@ -1,5 +1,5 @@
 /* Dropout, and the evaluation mode that turns it off. */
-#include "backend/basic.h"
+#include "kernels/elementwise/kernel.h"
 #include "ops/real.h"
 
 void shg_eval_begin(shg_ctx *ctx) {

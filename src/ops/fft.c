@@ -1,6 +1,6 @@
 /* Fourier transforms of split tensors: local transforms along whole axes, with transposes between.
  * The tape runs both in reverse, and the adjoint of a local transform is another. */
-#include "backend/fft.h"
+#include "kernels/fft/kernel.h"
 
 #include <inttypes.h>
 #include <math.h>

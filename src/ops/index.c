@@ -1,10 +1,10 @@
 /* index_select and index_add, and select and select_backward: two pairs of adjoints. */
 #include <inttypes.h>
 
-#include "backend/basic.h"
-#include "backend/rows.h"
 #include "dist/rows.h"
-#include "ops/remap.h"
+#include "kernels/elementwise/kernel.h"
+#include "kernels/index/kernel.h"
+#include "ops/shape/remap.h"
 
 enum { TABLE, INDEX, LIST };
 

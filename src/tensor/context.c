@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "dist/links.h"
+#include "dist/nccl.h"
 #include "dist/transport.h"
 #include "tensor/layout.h"
 #include "tensor/profile.h"

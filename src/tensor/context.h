@@ -2,7 +2,7 @@
 #ifndef SHG_TENSOR_CONTEXT_H
 #define SHG_TENSOR_CONTEXT_H
 
-#include "dist/dist.h"
+#include "dist/sharding.h"
 #include "shardgrad/context.h"
 #include "shardgrad/layout.h"
 

@@ -1,7 +1,7 @@
 /* Copies between the host and a device's blocks. */
 #include <stdlib.h>
 
-#include "backend/basic.h"
+#include "kernels/elementwise/kernel.h"
 #include "tensor/value.h"
 
 static void copy_on_host(shg_ctx *ctx, const shg_block *to, const shg_block *from) {

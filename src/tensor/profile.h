@@ -2,7 +2,7 @@
 #ifndef SHG_TENSOR_PROFILE_H
 #define SHG_TENSOR_PROFILE_H
 
-#include "backend/accelerator.h"
+#include "device/accelerator.h"
 #include "tensor/context.h"
 
 void shg_profile_open(shg_ctx *ctx);

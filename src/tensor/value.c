@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "backend/basic.h"
+#include "kernels/elementwise/kernel.h"
 
 static shg_storage *storage_new(shg_ctx *ctx, size_t bytes) {
     shg_storage *storage = shg_host_alloc(&ctx->world, sizeof *storage);

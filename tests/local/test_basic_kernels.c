@@ -2,8 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backend/philox.h"
-#include "backend/scalar.h"
+#include "kernels/elementwise/philox.h"
+#include "kernels/elementwise/scalar.h"
+#include "kernels/matmul/kernel.h"
+#include "kernels/reduce/kernel.h"
 #include "support/arrays.h"
 
 static const shg_dtype ALL_TYPES[] = {SHG_F32, SHG_F64, SHG_C64, SHG_C128, SHG_I64, SHG_BOOL};

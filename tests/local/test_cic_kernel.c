@@ -1,7 +1,7 @@
 /* The cloud-in-cell kernel: where particles lie, and sums that no order of work can change. */
 #include <stdlib.h>
 
-#include "backend/cic.h"
+#include "kernels/particles/kernel.h"
 #include "support/arrays.h"
 
 static void locates_any_position(void **state) {

@@ -1,8 +1,8 @@
 /* The tuned convolution, and the recasting for cuDNN, against the plain definition. */
 #include <stdlib.h>
 
-#include "backend/conv_classic.h"
-#include "backend/conv_plain.h"
+#include "kernels/conv/classic.h"
+#include "kernels/conv/reference.h"
 #include "support/testing.h"
 
 typedef struct {

@@ -4,7 +4,7 @@
 #include <fftw3.h>
 #include <stdlib.h>
 
-#include "backend/fft_staging.h"
+#include "kernels/fft/staging.h"
 #include "support/arrays.h"
 
 static double complex turn(int sign, int64_t j, int64_t k, int64_t length) {

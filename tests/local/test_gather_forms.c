@@ -1,6 +1,6 @@
 /* The index arithmetic by which CUDA kernels gather what the CPU's scatter. */
-#include "backend/rows.h"
-#include "backend/taps.h"
+#include "kernels/index/kernel.h"
+#include "kernels/stencil/kernel.h"
 #include "support/testing.h"
 
 enum { MOST_KEYS = 70 };

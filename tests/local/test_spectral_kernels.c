@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "backend/cpu/spectral_reference.h"
+#include "kernels/fno/reference.h"
 #include "support/testing.h"
 
 enum { MOST_BLOCKS = 10, TRIALS = 60 };

@@ -2,7 +2,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "backend/basic.h"
+#include "kernels/elementwise/kernel.h"
 #include "support/testing.h"
 
 enum { COUNT = 1 << 14 };

@@ -1,7 +1,7 @@
 /* Fourier transforms: known values, placements, what they send and keep, and their errors. */
 #include <math.h>
 
-#include "backend/fft.h"
+#include "kernels/fft/kernel.h"
 #include "support/harness.h"
 #include "tensor/context.h"
 

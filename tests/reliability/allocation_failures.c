@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/device.h"
+#include "device/device.h"
 #include "support/harness.h"
 
 static long countdown = -1; /* allocations until the one that fails; negative for none */

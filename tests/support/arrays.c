@@ -3,7 +3,7 @@
 #include <float.h>
 #include <stdlib.h>
 
-#include "backend/scalar.h"
+#include "kernels/elementwise/scalar.h"
 #include "support/fake_device.h"
 
 enum { MOST_BLOCKS = 16 };

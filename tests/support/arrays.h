@@ -2,7 +2,7 @@
 #ifndef SHG_TESTS_ARRAYS_H
 #define SHG_TESTS_ARRAYS_H
 
-#include "backend/device.h"
+#include "device/device.h"
 #include "support/testing.h"
 
 typedef struct {

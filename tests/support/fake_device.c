@@ -1,14 +1,15 @@
 #include "support/fake_device.h"
+#include "kernels/reduce/kernel.h"
 
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backend/accelerator.h"
-#include "backend/basic.h"
-#include "backend/fft.h"
-#include "backend/optim.h"
-#include "backend/spectral.h"
+#include "device/accelerator.h"
+#include "kernels/elementwise/kernel.h"
+#include "kernels/fft/kernel.h"
+#include "kernels/fno/kernel.h"
+#include "kernels/optim/kernel.h"
 
 /* No process has addresses with this bit set. */
 #define FAR ((uintptr_t)1 << 54)

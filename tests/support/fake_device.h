@@ -3,7 +3,7 @@
 #ifndef SHG_TESTS_FAKE_DEVICE_H
 #define SHG_TESTS_FAKE_DEVICE_H
 
-#include "backend/device.h"
+#include "device/device.h"
 
 /* Ranks of the first share one device, so their traffic is staged. Those of the second have one
  * each, with direct links. */

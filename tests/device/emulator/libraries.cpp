@@ -9,8 +9,8 @@
 
 #include "language.h"
 
-#include "backend/cuda/common.cuh"
-#include "backend/cuda/conv_cudnn.cuh"
+#include "kernels/conv/cudnn.cuh"
+#include "kernels/cuda/launch.cuh"
 
 using emulator::require;
 

@@ -1,0 +1,34 @@
+/* What the CUDA back end keeps for a device. */
+#ifndef SHG_DEVICE_CUDA_STATE_CUH
+#define SHG_DEVICE_CUDA_STATE_CUH
+
+#include "device/accelerator.h"
+#include "device/cuda/runtime.cuh"
+
+enum { SHG_UPLOAD_SLOTS = 8, SHG_UPLOAD_BYTES = 4 << 20 };
+
+typedef struct {
+    int ordinal, processors;
+    size_t shared_limit;
+    char id[SHG_DEVICE_ID_BYTES];
+    bool tuned, recording;
+    bool loaded[SHG_CUDA_LIBRARIES];
+    shg_cuda_handle handles[SHG_CUDA_LIBRARIES];
+    /* Uploads pass through a ring of pinned slots, so the host need not wait for the stream. */
+    char *slots;
+    cudaEvent_t slot_free[SHG_UPLOAD_SLOTS];
+    int next_slot;
+} shg_cuda_state;
+
+SHG_BEGIN_DECLS
+
+/* The state, with its GPU made current. */
+shg_cuda_state *shg_cuda_enter(shg_device *device);
+/* For calls that cannot report: a failure marks the device broken. */
+void shg_cuda_require(shg_device *device, cudaError_t error, const char *what);
+
+extern const shg_links shg_nccl_links;
+
+SHG_END_DECLS
+
+#endif

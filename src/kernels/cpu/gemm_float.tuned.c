@@ -1,0 +1,10 @@
+#define SHG_GEMM_REAL float
+#include "kernels/cpu/gemm_loops.h"
+
+void SHG_THIS_ISA(shg_gemm_float)(const shg_gemm *g) {
+    multiply(g);
+}
+
+void SHG_THIS_ISA(shg_dot_float)(void *out, const void *a, const void *b, int64_t count, bool add) {
+    dot(out, a, b, count, add);
+}

@@ -1,0 +1,319 @@
+#include "kernels/fno/dft_basis.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct {
+    int64_t size, offset, points, slots, last, inverse;
+} axis_key;
+
+static void drop_tables(void *tables) {
+    free(tables);
+}
+
+/* The angle of frequency `f` at half of `twice` points along an axis of `size`. */
+static double angle_of(int64_t f, int64_t twice, int64_t size) {
+    return M_PI * (double)(f * twice % (2 * size)) / (double)size;
+}
+
+static float *make_tables(const axis_key *key, const shg_wave_axis *axis) {
+    float *tables = malloc((size_t)(axis->pairs * axis->waves + 2 * axis->slots) * sizeof *tables),
+          *next = tables;
+    if (!tables) return NULL;
+    for (int64_t p = 0; p < axis->pairs; p++, next += axis->waves)
+        for (int64_t f = 0; f < axis->frequencies; f++) {
+            double angle = angle_of(f, 2 * p - (axis->points - 1), key->size);
+            next[f] = (float)cos(angle);
+            if (f > 0) next[axis->frequencies - 1 + f] = (float)sin(angle);
+        }
+    for (int64_t k = 0; k < axis->slots; k++) {
+        int64_t f = shg_mode_frequency(k, axis->slots, key->last);
+        double weight = shg_mode_weight(f, key->size, key->last, key->inverse);
+        double angle = angle_of(f, 2 * key->offset + axis->points - 1, key->size);
+        *next++ = (float)(weight * cos(angle));
+        *next++ = (float)(-weight * sin(angle));
+    }
+    return tables;
+}
+
+static bool plan_axis(shg_device *device, shg_wave_axis *axis, const axis_key *key) {
+    *axis =
+        (shg_wave_axis){.points = key->points, .pairs = (key->points + 1) / 2, .slots = key->slots};
+    if (key->slots == 0) return true;
+    axis->frequencies = shg_min_i64(key->last ? key->slots - 1 : key->slots / 2, key->size / 2) + 1;
+    axis->waves = 2 * axis->frequencies - 1;
+    float *tables = shg_cache_find(&device->plans, drop_tables, key, sizeof *key);
+    if (!tables) {
+        tables = make_tables(key, axis);
+        if (!tables || !shg_cache_add(&device->plans, drop_tables, key, sizeof *key, tables)) {
+            shg_device_fail(device, SHG_ERR_MEMORY, "out of memory for a table of sines");
+            return false;
+        }
+    }
+    axis->basis = tables;
+    axis->phases = tables + axis->pairs * axis->waves;
+    return true;
+}
+
+/* About `most` pairs, so that groups are equal, and a whole number of the products' tiles. */
+static int64_t even_group(int64_t pairs, int64_t most) {
+    return shg_min_i64(
+        pairs, shg_round_up(shg_ceil_div(pairs, shg_ceil_div(pairs, shg_max_i64(most, 6))), 3));
+}
+
+bool SHG_THIS_ISA(shg_plan_waves)(shg_device *device, shg_waves *plan, const shg_block *field,
+                                  const shg_block *modes, const shg_spectral_params *params,
+                                  int64_t row_group) {
+    enum { GROUP_FLOATS = 1 << 15, LARGEST_GROUP = 24 };
+    bool flat = modes->ndim == 0;
+    *plan = (shg_waves){.first = flat ? SHG_LAST_AXIS : SHG_MAX_GRID + 2 - field->ndim,
+                        .samples = flat ? 1 : field->shape[0],
+                        .channels = field->shape[1],
+                        .sample_points = 1,
+                        .sample_amplitudes = field->shape[1]};
+    for (int a = SHG_LAST_AXIS; a >= 0; a--) {
+        int d = a - plan->first + 2;
+        axis_key key = {.size = 1, .points = 1, .slots = !flat};
+        if (d >= 2 && flat)
+            key.points = field->shape[0] * shg_field_points(field);
+        else if (d >= 2)
+            key = (axis_key){params->grid[d - 2], field->offset[d],   field->shape[d],
+                             modes->shape[d],     a == SHG_LAST_AXIS, params->inverse};
+        shg_wave_axis *axis = &plan->axes[a];
+        if (!plan_axis(device, axis, &key)) return false;
+        axis->inner_points = plan->sample_points;
+        axis->inner_amplitudes = plan->sample_amplitudes;
+        int64_t fit = shg_min_i64(LARGEST_GROUP, GROUP_FLOATS / (1 + axis->inner_amplitudes));
+        axis->group = even_group(axis->pairs, a == SHG_LAST_AXIS ? row_group : fit);
+        plan->sample_points *= axis->points;
+        plan->sample_amplitudes *= axis->waves;
+    }
+    return true;
+}
+
+typedef struct {
+    float re, im;
+} factor;
+
+static factor times(factor a, factor b) {
+    return (factor){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
+/* A row of modes, along the last axis, is the sum of up to four rows of amplitudes: a cosine and a
+ * sine on each outer axis. It has no terms if the grid lacks it. */
+typedef struct {
+    int terms;
+    int64_t at[4];
+    factor by[4];
+} recipe;
+
+static recipe recipe_of(const shg_waves *plan, const int64_t *slots) {
+    recipe made = {1, {0}, {{1, 0}}};
+    for (int a = 0; a < SHG_LAST_AXIS; a++) {
+        const shg_wave_axis *axis = &plan->axes[a];
+        int64_t f = shg_mode_frequency(slots[a], axis->slots, false);
+        factor phase = {axis->phases[2 * slots[a]], axis->phases[2 * slots[a] + 1]};
+        if (phase.re == 0 && phase.im == 0) return (recipe){0};
+        int before = made.terms;
+        for (int t = 0; t < before; t++) {
+            made.at[t] += llabs(f) * axis->inner_amplitudes;
+            made.by[t] = times(made.by[t], phase);
+            if (f == 0) continue;
+            made.at[made.terms] = made.at[t] + (axis->frequencies - 1) * axis->inner_amplitudes;
+            made.by[made.terms++] = times(made.by[t], (factor){0, f > 0 ? -1 : 1});
+        }
+    }
+    return made;
+}
+
+/* Copies between (channels, floats) of modes and (floats, channels) of parts. It follows a few
+ * channels at a time, as they lie far apart. The last tiles overlap their neighbours. */
+SHG_INLINE void transpose(float *to, const float *from, int64_t channel_step, int64_t channels,
+                          int64_t floats, bool to_modes) {
+    int64_t pitch = shg_pitch_of(channels);
+#if SHG_LANES >= 8
+    int64_t across = to_modes ? 4 : 8, along = to_modes ? 8 : 4;
+    if (channels >= across && floats >= along) {
+        for (int64_t channel = 0; channel < channels; channel += across)
+            for (int64_t first = 0; first < floats; first += along) {
+                int64_t c = shg_min_i64(channel, channels - across),
+                        i = shg_min_i64(first, floats - along);
+                if (to_modes)
+                    shg_transpose_8x4(to + c * channel_step + i, channel_step, from + i * pitch + c,
+                                      pitch);
+                else
+                    shg_transpose_8x4(to + i * pitch + c, pitch, from + c * channel_step + i,
+                                      channel_step);
+            }
+        return;
+    }
+#endif
+    for (int64_t c = 0; c < channels; c++)
+        for (int64_t i = 0; i < floats; i++)
+            to[to_modes ? c * channel_step + i : i * pitch + c] =
+                from[to_modes ? i * pitch + c : c * channel_step + i];
+}
+
+/* The real and imaginary parts of one row of amplitudes' sum, at `at`. */
+SHG_INLINE void sum_terms(shg_vec *parts, const recipe *r, int terms, const float *at) {
+    parts[0] = parts[1] = shg_splat(0);
+    for (int t = 0; t < terms; t++) {
+        shg_vec amplitude = shg_vload(at + r->at[t]);
+        parts[0] += r->by[t].re * amplitude;
+        parts[1] += r->by[t].im * amplitude;
+    }
+}
+
+/* `parts` is scratch for a row of modes as (frequency, real or imaginary, channel). */
+SHG_INLINE void mode_row(const shg_waves *plan, float *parts, const float *amplitudes, recipe r,
+                         int terms) {
+    const shg_wave_axis *last = &plan->axes[SHG_LAST_AXIS];
+    int64_t channels = plan->channels, pitch = shg_pitch_of(channels), count = last->frequencies;
+    for (int64_t f = 0; f < count; f++) {
+        factor phase = {last->phases[2 * f], last->phases[2 * f + 1]};
+        for (int64_t c = 0; c < channels; c += SHG_LANES) {
+            shg_vec cosine[2], sine[2];
+            sum_terms(cosine, &r, terms, amplitudes + f * channels + c);
+            sum_terms(sine, &r, f > 0 ? terms : 0, amplitudes + (count - 1 + f) * channels + c);
+            shg_vec re = cosine[0] + sine[1], im = cosine[1] - sine[0];
+            shg_vstore(parts + 2 * f * pitch + c, re * phase.re - im * phase.im);
+            shg_vstore(parts + (2 * f + 1) * pitch + c, im * phase.re + re * phase.im);
+        }
+    }
+}
+
+SHG_INLINE void put(float *to, shg_vec value, int64_t left, bool add) {
+    if (add) value += shg_vload_part(to, (int)shg_min_i64(left, SHG_LANES));
+    if (left >= SHG_LANES)
+        shg_vstore(to, value);
+    else
+        shg_put_part(to, value, (int)left);
+}
+
+/* The adjoint of mode_row(). */
+SHG_INLINE void amplitude_rows(const shg_waves *plan, float *amplitudes, const float *parts,
+                               recipe r, int terms, bool add) {
+    const shg_wave_axis *last = &plan->axes[SHG_LAST_AXIS];
+    int64_t channels = plan->channels, pitch = shg_pitch_of(channels), count = last->frequencies;
+    for (int64_t f = 0; f < count; f++) {
+        factor phase = {last->phases[2 * f], last->phases[2 * f + 1]};
+        for (int64_t c = 0; c < channels; c += SHG_LANES) {
+            shg_vec x = shg_vload(parts + 2 * f * pitch + c),
+                    y = shg_vload(parts + (2 * f + 1) * pitch + c);
+            shg_vec re = x * phase.re + y * phase.im, im = y * phase.re - x * phase.im;
+            for (int t = 0; t < terms; t++) {
+                float *cosine = amplitudes + r.at[t] + f * channels + c;
+                put(cosine, r.by[t].re * re + r.by[t].im * im, channels - c, add);
+                if (f > 0)
+                    put(cosine + (count - 1) * channels, r.by[t].im * re - r.by[t].re * im,
+                        channels - c, add);
+            }
+        }
+    }
+}
+
+static int64_t kept_floats(const shg_waves *plan) {
+    return 2 * plan->axes[0].slots * plan->axes[1].slots * plan->axes[2].slots;
+}
+
+/* Rows of modes, which lie side by side in each channel of a sample. */
+typedef struct {
+    int64_t sample, outer, first, count; /* `outer` is the slot on axis 0, and `first` on axis 1 */
+} run;
+
+static int64_t run_start(const shg_waves *plan, run rows) {
+    return rows.sample * plan->channels * kept_floats(plan) +
+           2 * (rows.outer * plan->axes[1].slots + rows.first) * plan->axes[2].slots;
+}
+
+static void run_to_modes(const shg_waves *plan, float *modes, const float *amplitudes, float *parts,
+                         run rows) {
+    int64_t floats = 2 * plan->axes[SHG_LAST_AXIS].slots;
+    amplitudes += rows.sample * plan->sample_amplitudes;
+    for (int64_t i = 0; i < rows.count; i++) {
+        recipe r = recipe_of(plan, (int64_t[]){rows.outer, rows.first + i});
+        float *row = parts + i * floats * shg_pitch_of(plan->channels);
+        if (r.terms == 2)
+            mode_row(plan, row, amplitudes, r, 2);
+        else if (r.terms == 4)
+            mode_row(plan, row, amplitudes, r, 4);
+        else
+            mode_row(plan, row, amplitudes, r, r.terms);
+    }
+    transpose(modes + run_start(plan, rows), parts, kept_floats(plan), plan->channels,
+              rows.count * floats, true);
+}
+
+/* The next run of a share, whose rows number `outers` by `inners` in each sample. */
+static run next_run(const shg_waves *plan, int64_t row, int64_t end, int64_t outers,
+                    int64_t inners) {
+    int64_t count = shg_min_i64(shg_min_i64(shg_waves_run(plan), end - row), inners - row % inners);
+    return (run){row / inners / outers, row / inners % outers, row % inners, count};
+}
+
+void SHG_THIS_ISA(shg_amplitudes_to_modes)(const shg_waves *plan, float *modes,
+                                           const float *amplitudes, float *scratch, int share,
+                                           int shares) {
+    int64_t outers = plan->axes[0].slots, inners = plan->axes[1].slots,
+            all = plan->samples * outers * inners;
+    int64_t end = shg_even_offset(all, shares, share + 1);
+    memset(scratch, 0, (size_t)shg_waves_scratch(plan) * sizeof *scratch);
+    for (int64_t row = shg_even_offset(all, shares, share); row < end;) {
+        run rows = next_run(plan, row, end, outers, inners);
+        run_to_modes(plan, modes, amplitudes, scratch, rows);
+        row += rows.count;
+    }
+}
+
+/* Whether the frequency in `slot` comes after its opposite, which is both kept and on the grid. */
+static bool follows_opposite(const shg_wave_axis *axis, int64_t slot) {
+    int64_t f = shg_mode_frequency(slot, axis->slots, false);
+    return f < 0 && -f != slot && (axis->phases[-2 * f] != 0 || axis->phases[1 - 2 * f] != 0);
+}
+
+static void run_to_amplitudes(const shg_waves *plan, float *amplitudes, const float *modes,
+                              float *parts, run rows) {
+    int64_t floats = 2 * plan->axes[SHG_LAST_AXIS].slots;
+    if (rows.count <= 0) return;
+    transpose(parts, modes + run_start(plan, rows), kept_floats(plan), plan->channels,
+              rows.count * floats, false);
+    amplitudes += rows.sample * plan->sample_amplitudes;
+    for (int64_t i = 0; i < rows.count; i++) {
+        recipe r = recipe_of(plan, (int64_t[]){rows.outer, rows.first + i});
+        const float *row = parts + i * floats * shg_pitch_of(plan->channels);
+        bool add = follows_opposite(&plan->axes[0], rows.outer) ||
+                   follows_opposite(&plan->axes[1], rows.first + i);
+        if (r.terms == 1)
+            amplitude_rows(plan, amplitudes, row, r, 1, add);
+        else if (r.terms == 2)
+            amplitude_rows(plan, amplitudes, row, r, 2, add);
+        else if (r.terms == 4)
+            amplitude_rows(plan, amplitudes, row, r, 4, add);
+    }
+}
+
+/* Rows whose frequencies differ only in sign feed the same amplitudes, so one share takes them all,
+ * the positive ones first. */
+void SHG_THIS_ISA(shg_modes_to_amplitudes)(const shg_waves *plan, float *amplitudes,
+                                           const float *modes, float *scratch, int share,
+                                           int shares) {
+    const shg_wave_axis *outer = &plan->axes[0], *inner = &plan->axes[1];
+    int64_t all = plan->samples * outer->frequencies * inner->frequencies,
+            end = shg_even_offset(all, shares, share + 1);
+    memset(scratch, 0, (size_t)shg_waves_scratch(plan) * sizeof *scratch);
+    for (int64_t row = shg_even_offset(all, shares, share); row < end;) {
+        run sizes = next_run(plan, row, end, outer->frequencies, inner->frequencies), up = sizes,
+            down = sizes;
+        int64_t stop = sizes.first + sizes.count;
+        up.count = shg_min_i64(stop, (inner->slots + 1) / 2) - sizes.first;
+        down.first = inner->slots - stop + 1;
+        down.count = sizes.count - (sizes.first == 0);
+        for (int negative = 0; negative < 2; negative++) {
+            if (negative ? sizes.outer == 0 : sizes.outer >= (outer->slots + 1) / 2) continue;
+            up.outer = down.outer = negative ? outer->slots - sizes.outer : sizes.outer;
+            run_to_amplitudes(plan, amplitudes, modes, scratch, up);
+            run_to_amplitudes(plan, amplitudes, modes, scratch, down);
+        }
+        row += sizes.count;
+    }
+}

@@ -1,0 +1,59 @@
+/* What the FNO's CUDA files share.
+ *
+ * A field is taken as rows along its last grid axis. The "row modes" of a field are its transform
+ * along that axis alone: reals (rows, channels, 2 * modes), in (real, imaginary) pairs. */
+#ifndef SHG_KERNELS_FNO_FNO_CUH
+#define SHG_KERNELS_FNO_FNO_CUH
+
+#include "kernels/cuda/launch.cuh"
+#include "kernels/fno/kernel.h"
+
+#define SHG_TRY(call)                                                                              \
+    do {                                                                                           \
+        shg_status tried = (call);                                                                 \
+        if (tried != SHG_OK) return tried;                                                         \
+    } while (0)
+
+/* The operands of a block and of its gradient. Fields are (rows, points, channels), and `basis` is
+ * (rows, points, 2 * modes) with a row stride of zero. Those absent have no axes. */
+struct shg_rows_job {
+    shg_block basis, row_modes;
+    shg_block x, weight, bias, y; /* for a gradient, y is gy */
+    shg_block gx, gweight, gbias;
+    bool gelu;
+};
+
+/* The head's. Fields are (points, channels). */
+struct shg_head_job {
+    shg_block x, w1, b1, w2, b2, y; /* for a gradient, y is gy */
+    shg_block gx, gw1, gb1, gw2, gb2;
+};
+
+static inline bool shg_present(const shg_block &block) {
+    return block.ndim > 0;
+}
+
+static inline shg_block shg_shaped(void *data, shg_dtype dtype, shg_dims shape) {
+    return shg_dense_block(data, dtype, (int)shape.count, shape.at);
+}
+
+SHG_BEGIN_DECLS
+
+/* Each step, from cuBLAS and elementwise kernels. */
+shg_status shg_cuda_analyse_rows(shg_device *device, const shg_rows_job &job);
+shg_status shg_cuda_block_rows(shg_device *device, const shg_rows_job &job);
+shg_status shg_cuda_block_grad_rows(shg_device *device, const shg_rows_job &job);
+shg_status shg_cuda_head_points(shg_device *device, const shg_head_job &job);
+shg_status shg_cuda_head_grad_points(shg_device *device, const shg_head_job &job);
+
+/* The same in one pass over memory. Each gives false, and leaves the work to the plain one,
+ * unless tuned kernels are on, the type is float32, and there is memory enough. */
+bool shg_cuda_fused_analyse(shg_device *device, const shg_rows_job &job);
+bool shg_cuda_fused_block(shg_device *device, const shg_rows_job &job);
+bool shg_cuda_fused_block_grad(shg_device *device, const shg_rows_job &job);
+bool shg_cuda_fused_head(shg_device *device, const shg_head_job &job);
+bool shg_cuda_fused_head_grad(shg_device *device, const shg_head_job &job);
+
+SHG_END_DECLS
+
+#endif

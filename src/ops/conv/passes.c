@@ -1,0 +1,151 @@
+/* The convolution's three forms, as one op. The gradient of any form
+ * by an operand is that operand's own form, so derivatives of every order follow. */
+#include "ops/conv/conv.h"
+#include "ops/elementwise/activation.h"
+
+enum { BIAS = 2 };                               /* the input after the two operands */
+enum { BEFORE_GELU = 1, WINDOWS, OUTPUT_COUNT }; /* the outputs after the result */
+
+typedef struct {
+    shg_conv_plan plan;
+    shg_conv_form form;
+    bool gelu;
+} conv_attrs;
+
+/* Which of x, y and w the form's input `i` is. */
+static shg_conv_form operand(shg_conv_form form, int i) {
+    return (shg_conv_form)(i < (int)form ? i : i + 1);
+}
+
+/* The op takes or gives x itself, and its windows become an output. */
+static void add_exchange(shg_call *call) {
+    const conv_attrs *attrs = call->attrs;
+    shg_spec *x = attrs->form == SHG_CONV_X ? &call->out[0] : &call->in[0];
+    call->out[WINDOWS] = *x;
+    call->out[WINDOWS].order = SHG_ORDER_CHANNELS_LAST;
+    x->dist = attrs->plan.source;
+    x->dist.partial = call->out[WINDOWS].dist.partial;
+    if (attrs->form == SHG_CONV_Y && call->saves & SHG_SAVE_INPUT(0))
+        call->saves ^= SHG_SAVE_INPUT(0) | SHG_SAVE_OUTPUT(WINDOWS);
+}
+
+static bool conv_rule(shg_call *call) {
+    const conv_attrs *attrs = call->attrs;
+    const shg_conv_plan *plan = &attrs->plan;
+    shg_spec result = {true, plan->dtype,
+                       attrs->form == SHG_CONV_W ? SHG_ORDER_DENSE : SHG_ORDER_CHANNELS_LAST,
+                       plan->dists[attrs->form]};
+    result.dist.partial = shg_conv_partial(plan, attrs->form);
+    call->out[0] = call->out[BEFORE_GELU] = result;
+    call->out[BEFORE_GELU].present = attrs->gelu && call->tracked;
+    for (int i = 0; i < BIAS; i++) {
+        call->in[i] =
+            (shg_spec){true, plan->dtype, SHG_ORDER_ANY, plan->dists[operand(attrs->form, i)]};
+        if (call->tracked >> i & 1) call->saves |= SHG_SAVE_INPUT(1 - i);
+    }
+    if (call->in[BIAS].present) {
+        shg_dist channels = shg_dist_whole(1, &result.dist.shape[1]);
+        channels.cuts[0] = result.dist.cuts[1];
+        call->in[BIAS] = (shg_spec){true, plan->dtype, SHG_ORDER_ANY, channels};
+    }
+    if (call->out[BEFORE_GELU].present) call->saves |= SHG_SAVE_OUTPUT(BEFORE_GELU);
+    call->out[WINDOWS].present = false;
+    if (plan->overlaps) add_exchange(call);
+    return true;
+}
+
+/* This rank's padding is what its first output reads before its window starts. */
+static shg_conv_params local_params(const conv_attrs *attrs, const shg_mesh_view *mesh) {
+    const shg_conv_plan *plan = &attrs->plan;
+    const shg_dist *y = &plan->dists[SHG_CONV_Y];
+    shg_block block = shg_dist_block(y, mesh, plan->dtype);
+    shg_windows windows = shg_conv_windows(plan);
+    shg_conv_params params = {.form = attrs->form, .gelu = attrs->gelu};
+    for (int d = 2; d < y->ndim; d++) {
+        shg_span outputs = {block.offset[d], block.offset[d] + block.shape[d]};
+        shg_span window = shg_window_of(&windows, d, outputs, y->shape[d], plan->source.shape[d]);
+        params.stride[d - 2] = plan->slides[d].stride;
+        params.dilation[d - 2] = plan->dilation[d - 2];
+        params.pad[d - 2] = window.first - shg_slide_reads(d, outputs, plan->slides).first;
+    }
+    return params;
+}
+
+static void conv_forward(shg_call *call) {
+    const conv_attrs *attrs = call->attrs;
+    const shg_block *out = call->blocks, *in = out + call->output_count;
+    shg_block blocks[SHG_CONV_BLOCKS] = {out[0], out[BEFORE_GELU], in[0], in[1], in[BIAS]};
+    if (!shg_mesh_is_first(&call->world->mesh, call->out[0].dist.partial))
+        blocks[SHG_CONV_BLOCKS - 1] = (shg_block){0};
+    shg_conv_params params = local_params(attrs, &call->world->mesh);
+    if (!attrs->plan.overlaps) {
+        shg_world_launch(call->world, &shg_kernel_conv, blocks, SHG_CONV_BLOCKS, &params);
+        return;
+    }
+    shg_block *place_of_x = &blocks[attrs->form == SHG_CONV_X ? 0 : 2], x = *place_of_x;
+    *place_of_x = out[WINDOWS];
+    shg_conv_overlap(call->world, &attrs->plan, &params, blocks, &x);
+}
+
+/* The sum of two gradients, either of which may be absent. */
+static shg_tensor both(shg_tensor a, shg_tensor b) {
+    return shg_is_none(a) ? b : shg_is_none(b) ? a : shg_add(a, b);
+}
+
+/* The gradient of the sum, before any GELU. A recorded pass gives that output one of its own. */
+static shg_tensor gradient_of_sum(const shg_back *back) {
+    shg_tensor g = back->gy[0];
+    if (back->out[BEFORE_GELU].present && !shg_is_none(g))
+        g = shg_gelu_backward(shg_summed(g), back->y[BEFORE_GELU]);
+    g = both(g, back->gy[BEFORE_GELU]);
+    return shg_is_none(g) ? g : shg_summed(g);
+}
+
+static void backward_through_sum(shg_back *back, shg_tensor g) {
+    const conv_attrs *attrs = back->attrs;
+    shg_conv_plan plan = attrs->plan;
+    shg_windows windows = shg_conv_windows(&plan);
+    shg_tensor tensors[3];
+    tensors[attrs->form] = g;
+    for (int i = 0; i < BIAS; i++) tensors[operand(attrs->form, i)] = back->x[i];
+    if (plan.overlaps)
+        tensors[SHG_CONV_X] = attrs->form == SHG_CONV_Y
+                                  ? back->y[WINDOWS]
+                                  : shg_fetch_windows(g, &windows, &plan.source,
+                                                      &plan.dists[SHG_CONV_Y], SHG_ORDER_ANY);
+    if (back->needs[BIAS])
+        back->gx[BIAS] = shg_sum_over(g, (shg_dims){plan.source.ndim - 1, {0, 2, 3, 4}}, false);
+    for (int i = BIAS - 1; i >= 0; i--) {
+        shg_conv_form form = operand(attrs->form, i);
+        plan.overlaps = attrs->plan.overlaps && form == SHG_CONV_X;
+        if (back->needs[i]) back->gx[i] = shg_conv_apply(&plan, form, tensors, SHG_NONE, false);
+    }
+}
+
+static void conv_backward(shg_back *back) {
+    const shg_conv_plan *plan = &((const conv_attrs *)back->attrs)->plan;
+    shg_tensor g = gradient_of_sum(back);
+    if (!shg_is_none(g)) backward_through_sum(back, g);
+    if (!back->needs[0] || shg_is_none(back->gy[WINDOWS])) return;
+    shg_windows windows = shg_conv_windows(plan);
+    back->gx[0] = both(back->gx[0], shg_fold_windows(back->gy[WINDOWS], &windows, &plan->source,
+                                                     &plan->dists[SHG_CONV_Y], SHG_ORDER_ANY));
+}
+
+#define FORM(text)                                                                                 \
+    {                                                                                              \
+        .name = (text), .rule = conv_rule, .forward = conv_forward, .backward = conv_backward,     \
+        .optional = 1U << BIAS                                                                     \
+    }
+static const shg_op forms[] = {FORM("conv_transpose"), FORM("conv"), FORM("conv_weight")};
+
+shg_tensor shg_conv_apply(const shg_conv_plan *plan, shg_conv_form form, const shg_tensor *tensors,
+                          shg_tensor bias, bool gelu) {
+    shg_tensor inputs[] = {tensors[operand(form, 0)], tensors[operand(form, 1)], bias},
+               outputs[OUTPUT_COUNT];
+    conv_attrs attrs = {*plan, form, gelu};
+    shg_apply_many(&forms[form], inputs, SHG_LENGTH(inputs), outputs, SHG_LENGTH(outputs), &attrs,
+                   sizeof attrs);
+    if (plan->overlaps) shg_release(outputs[WINDOWS]);
+    return outputs[0];
+}

@@ -1,0 +1,123 @@
+/* Reading and writing tensors. */
+#include <math.h>
+
+#include "dist/transport.h"
+#include "kernels/elementwise/kernel.h"
+#include "ops/elementwise/broadcast.h"
+
+shg_dims shg_shape(shg_tensor x) {
+    shg_get(x, "shape");
+    const shg_value *value = shg_peek(x);
+    return value ? shg_dist_shape(&value->dist) : SHG_NO_DIMS;
+}
+
+int64_t shg_size(shg_tensor x, int dim) {
+    shg_dims shape = shg_shape(x);
+    return shg_check_dim(x.ctx, "size", dim, (int)shape.count, &dim) ? shape.at[dim] : 0;
+}
+
+shg_dtype shg_dtype_of(shg_tensor x) {
+    shg_get(x, "dtype_of");
+    const shg_value *value = shg_peek(x);
+    return value ? value->dtype : SHG_F32;
+}
+
+static void read_whole(shg_tensor x, const char *name, shg_dtype dtype, void *data) {
+    shg_ctx *ctx = x.ctx;
+    const shg_dist *dist = &shg_peek(x)->dist;
+    shg_dist whole = shg_dist_whole(dist->ndim, dist->shape);
+    shg_scope_begin(ctx);
+    shg_no_grad_begin(ctx);
+    const shg_value *value = shg_get(shg_to_dtype(shg_to_dist(x, &whole), dtype), name);
+    if (value) {
+        shg_block block = shg_value_block(ctx, value);
+        shg_block host = shg_dense_block(data, dtype, whole.ndim, whole.shape);
+        shg_download(ctx, &host, &block);
+    }
+    shg_no_grad_end(ctx);
+    shg_scope_end(ctx, SHG_NONE);
+    shg_note_name(&ctx->world, name);
+}
+
+double shg_item(shg_tensor x) {
+    const shg_value *value = shg_get(x, "item");
+    double item = NAN;
+    if (!value) return item;
+    if (shg_is_complex(value->dtype) || shg_product(value->dist.shape, value->dist.ndim) != 1) {
+        shg_fail(x.ctx, SHG_ERR_ARGUMENT,
+                 "item: %s %s is not one real number; read it with shg_to_global()",
+                 shg_dtype_name(value->dtype), shg_dist_text(&value->dist).chars);
+        return item;
+    }
+    read_whole(x, "item", SHG_F64, &item);
+    /* Programs branch on it, and replicas differ in their last bits if the hosts differ. */
+    return shg_host_broadcast(&x.ctx->world, &item, sizeof item, 0) ? item : NAN;
+}
+
+shg_status shg_to_global(shg_tensor x, void *data, size_t bytes) {
+    const shg_value *value = shg_get(x, "to_global");
+    if (!value) return shg_status_of(x.ctx);
+    size_t needed =
+        (size_t)(shg_product(value->dist.shape, value->dist.ndim) * shg_dtype_size(value->dtype));
+    if (needed <= (data ? bytes : 0))
+        read_whole(x, "to_global", value->dtype, data);
+    else
+        shg_fail(x.ctx, SHG_ERR_ARGUMENT,
+                 "to_global: %s %s takes %zu bytes, but the array holds %zu",
+                 shg_dtype_name(value->dtype), shg_dist_text(&value->dist).chars, needed,
+                 data ? bytes : 0);
+    shg_agree(&x.ctx->world);
+    return shg_status_of(x.ctx);
+}
+
+shg_status shg_block_of(shg_tensor x, shg_block *block) {
+    const shg_value *value = shg_get(x, "block_of");
+    /* After a failure, an empty block: loops over it do nothing. */
+    if (block) *block = value ? shg_value_block(x.ctx, value) : (shg_block){.ndim = 1};
+    return shg_status_of(x.ctx);
+}
+
+static shg_value *writable(shg_tensor x, const char *name) {
+    shg_value *value = shg_get(x, name);
+    if (!value || !value->origin || value->origin->expired) return value;
+    shg_fail(x.ctx, SHG_ERR_USAGE,
+             "%s: this tensor is an op's result, which the tape may have saved; write to "
+             "shg_detach() of it",
+             name);
+    return NULL;
+}
+
+shg_status shg_edit(shg_tensor x, shg_block *block) {
+    shg_value *value = writable(x, "edit");
+    if (value) shg_value_will_change(x.ctx, value);
+    return shg_block_of(x, block);
+}
+
+shg_status shg_copy(shg_tensor to, shg_tensor from) {
+    shg_ctx *ctx = to.ctx ? to.ctx : from.ctx;
+    shg_value *target = writable(to, "copy");
+    if (shg_is_none(to) || shg_is_none(from))
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "copy: a tensor is SHG_NONE, but both are required");
+    else if (from.ctx != ctx)
+        shg_fail(ctx, SHG_ERR_USAGE, "copy: both tensors must belong to one context and device");
+    const shg_value *source = shg_failed(ctx) ? NULL : shg_get(from, "copy");
+    if (!target || !source || source == target) return shg_status_of(ctx);
+    if (!shg_broadcasts_to(&source->dist, &target->dist)) {
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "copy: %s does not broadcast to %s",
+                 shg_dist_text(&source->dist).chars, shg_dist_text(&target->dist).chars);
+        return shg_status_of(ctx);
+    }
+    shg_scope_begin(ctx);
+    shg_no_grad_begin(ctx);
+    from = shg_to_dtype(from, target->dtype);
+    if (!shg_same_shape(&source->dist, &target->dist)) from = shg_spread(from, &target->dist);
+    source = shg_get(shg_to_dist(from, &target->dist), "copy");
+    shg_note_name(&ctx->world, "copy");
+    if (source && shg_value_will_change(ctx, target) && shg_agree(&ctx->world)) {
+        shg_block blocks[] = {shg_value_block(ctx, target), shg_value_block(ctx, source)};
+        shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
+    }
+    shg_no_grad_end(ctx);
+    shg_scope_end(ctx, SHG_NONE);
+    return shg_status_of(ctx);
+}

@@ -1,0 +1,44 @@
+/* What the ops of spectral.h share about fields: real tensors (batch, channels, grid...). */
+#ifndef SHG_OPS_FNO_FIELD_H
+#define SHG_OPS_FNO_FIELD_H
+
+#include "autograd/op.h"
+
+/* Checks a field of up to `most_axes` grid axes, and gives its placement. */
+bool shg_check_field(const char *name, shg_tensor x, int most_axes, shg_dist *dist);
+/* Checks a real weight (out, `in`) and its optional bias, and gives `out`. Messages put `role`
+ * before "weight" and "bias". */
+bool shg_check_layer(shg_ctx *ctx, const char *name, const char *role, shg_tensor weight,
+                     shg_tensor bias, int64_t in, int64_t *out);
+/* The value of an operand that must be present, or null after a failure. */
+const shg_value *shg_operand(shg_ctx *ctx, const char *name, const char *what, shg_tensor x);
+
+/* The placement that kernels need: summed, and with all of a point's channels on one rank. */
+shg_dist shg_field_dist(shg_world *world, const shg_dist *dist);
+/* `x` in that placement and the kernels' order, so that several ops share the copy if it takes one.
+ */
+shg_tensor shg_as_field(shg_tensor x, shg_dtype dtype);
+
+/* For rules. The real type that a call's inputs promote to. */
+shg_dtype shg_field_dtype(const shg_call *call);
+/* A field placed as `dist`, and a weight that every rank holds whole. */
+shg_spec shg_field_spec(shg_dtype dtype, const shg_dist *dist, int64_t channels);
+void shg_need_whole(shg_spec *weight, shg_dtype dtype);
+/* A weight's gradient, which each rank sums over its own points of `field`. */
+shg_spec shg_weight_grad_spec(shg_dtype dtype, const shg_dist *field, shg_dims shape);
+
+/* Checks one count for each grid axis, or none. Each is at most that axis's size if `dropped`. */
+bool shg_check_padding(shg_ctx *ctx, const char *name, const shg_dims *padding,
+                       const shg_dist *dist, bool dropped);
+/* The placement with `padding` added to, or dropped from, the high ends. No point changes rank. */
+shg_dist shg_padded_dist(shg_world *world, const shg_dist *dist, const shg_dims *padding);
+shg_dist shg_cropped_dist(shg_world *world, const shg_dist *dist, const shg_dims *padding);
+/* The low corner of `x`, or `x` in the low corner of `fill`, placed as `result`. Differentiable. */
+shg_tensor shg_resize_field(shg_tensor x, const shg_dist *result, double fill);
+
+/* The gradients of shg_pointwise()'s weight and bias, and GELU's derivative. Differentiable. */
+shg_tensor shg_pointwise_weight_grad(shg_tensor gy, shg_tensor x);
+shg_tensor shg_pointwise_bias_grad(shg_tensor gy);
+shg_tensor shg_gelu_slope(shg_tensor x);
+
+#endif

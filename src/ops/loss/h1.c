@@ -1,0 +1,67 @@
+/* The relative H1 loss. Differences cost a halo of one cell on each sharded axis. */
+#include <math.h>
+
+#include "ops/real.h"
+#include "ops/stencil/taps.h"
+
+static const char name[] = "relative_h1";
+
+static shg_tensor derivative(shg_tensor u, int dim, const shg_h1_opts *opts) {
+    const shg_value *value = shg_get(u, name);
+    if (!value) return shg_poison(u.ctx);
+    int64_t size = value->dist.shape[dim];
+    double spacing = opts->spacing[dim - 2];
+    bool periodic = opts->periodic[dim - 2];
+    shg_taps taps = {.step = 1,
+                     .shift = -1,
+                     .divisor = 1,
+                     .count = 3,
+                     .inputs = size,
+                     .scale = spacing == 0 ? (double)size : 1 / spacing,
+                     .kind = periodic ? SHG_TAPS_CENTRAL : SHG_TAPS_ONE_SIDED,
+                     .dim = dim};
+    shg_edge edge = periodic ? SHG_EDGE_PERIODIC : SHG_EDGE_CONSTANT;
+    return shg_apply_taps(u, &(shg_tap_plan){taps, size, value->dist.cuts[dim], edge, false});
+}
+
+/* For each sample, the sum of the squares of `u`, or of its derivative along a grid axis. */
+static shg_tensor squares(shg_tensor u, int dim, const shg_h1_opts *opts) {
+    shg_dims rest = SHG_NO_DIMS;
+    for (int d = 1; d < shg_shape(u).count; d++) rest.at[rest.count++] = d;
+    shg_scope_begin(u.ctx);
+    shg_tensor term = dim < 2 ? u : derivative(u, dim, opts);
+    return shg_scope_end(u.ctx, shg_sum_over(shg_square(term), rest, false));
+}
+
+/* Each sample's norm. Where it is zero, so is its gradient. */
+static shg_tensor norms(shg_tensor u, const shg_h1_opts *opts) {
+    shg_tensor total = squares(u, 0, opts);
+    for (int d = 2; d < shg_shape(u).count; d++) total = shg_add(total, squares(u, d, opts));
+    total = shg_summed(total);
+    shg_tensor zero = shg_scalar_like(total, 0), vanishes = shg_equal(total, zero);
+    shg_tensor safe = shg_where(vanishes, shg_scalar_like(total, 1), total);
+    return shg_where(vanishes, zero, shg_sqrt(safe));
+}
+
+shg_tensor shg_relative_h1(shg_tensor x, shg_tensor y, const shg_h1_opts *given) {
+    shg_ctx *ctx = x.ctx ? x.ctx : y.ctx;
+    shg_h1_opts opts;
+    if (shg_failed(ctx) || !shg_read_opts(ctx, name, given, &opts, sizeof opts))
+        return shg_poison(ctx);
+    if (shg_is_none(x) || shg_is_none(y))
+        return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: a tensor is SHG_NONE", name);
+    for (int i = 0; i < SHG_MAX_DIMS; i++)
+        if (!(opts.spacing[i] >= 0 && isfinite(opts.spacing[i])))
+            return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: spacing %d is %g, but must be positive",
+                            name, i, opts.spacing[i]);
+    shg_scope_begin(ctx);
+    shg_dist of_x, of_y;
+    x = shg_real_input(x, name, 3, &of_x);
+    y = shg_real_input(y, name, 3, &of_y);
+    if (!shg_same_shape(&of_x, &of_y) || shg_product(of_x.shape, of_x.ndim) == 0)
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the shapes %s and %s must be equal, and not empty",
+                 name, shg_shape_text(of_x.ndim, of_x.shape).chars,
+                 shg_shape_text(of_y.ndim, of_y.shape).chars);
+    shg_tensor errors = norms(shg_sub(x, y), &opts);
+    return shg_scope_end(ctx, shg_mean(shg_div(errors, norms(y, &opts))));
+}

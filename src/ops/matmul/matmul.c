@@ -1,0 +1,99 @@
+/* Matrix products. The op takes operands with equal numbers of axes, and its attribute is the set
+ * of leading axes that it sums over, which spares a broadcast operand's gradient a large temporary.
+ */
+#include "kernels/matmul/kernel.h"
+#include "ops/elementwise/map.h"
+
+static const shg_op matmul_op;
+
+/* Takes an operand's cuts where they fit: the inner axis's as `*inner`, the others' into `work`. */
+static void take_cuts(shg_dist *work, const shg_cut **inner, shg_dist operand, int inner_dim) {
+    const shg_cut *cut = operand.cuts[inner_dim];
+    operand.cuts[inner_dim] = NULL;
+    shg_take_cuts(work, &operand);
+    if (*inner || shg_cut_axes(cut) & shg_dist_sharded(work)) return;
+    *inner = cut;
+    work->partial = shg_cut_axes(cut);
+}
+
+static bool matmul_rule(shg_call *call) {
+    shg_dist *a = &call->in[0].dist, *b = &call->in[1].dist, *out = &call->out[0].dist;
+    int rows = a->ndim - 2, columns = rows + 1;
+    if (a->shape[columns] != b->shape[rows])
+        return shg_refuse(call, "the first's columns must be as many as the second's rows");
+    shg_dist others = shg_dist_whole(b->ndim, b->shape);
+    *out = shg_dist_whole(a->ndim, a->shape);
+    out->shape[columns] = others.shape[rows] = 1;
+    if (!shg_widen(out, &others)) return shg_refuse(call, "the leading axes do not broadcast");
+
+    /* The larger operand stays where it is. */
+    const shg_cut *inner = NULL;
+    bool a_leads = shg_product(a->shape, a->ndim) >= shg_product(b->shape, b->ndim);
+    take_cuts(out, &inner, a_leads ? *a : *b, a_leads ? columns : rows);
+    take_cuts(out, &inner, a_leads ? *b : *a, a_leads ? rows : columns);
+    shg_follow_cuts(a, out);
+    shg_follow_cuts(b, out);
+    a->cuts[columns] = b->cuts[rows] = inner;
+    for (int d = 0; d < rows; d++) {
+        if (!(*(const unsigned *)call->attrs >> d & 1)) continue;
+        out->partial |= shg_cut_axes(out->cuts[d]);
+        out->shape[d] = 1;
+        out->cuts[d] = NULL;
+    }
+    call->out[0].dtype = shg_float_dtype(shg_promote(call->in[0].dtype, call->in[1].dtype));
+    call->in[0].dtype = call->in[1].dtype = call->out[0].dtype;
+    call->in[0].order = call->in[1].order = SHG_ORDER_ANY;
+    call->saves =
+        (call->tracked & 1 ? SHG_SAVE_INPUT(1) : 0) | (call->tracked & 2 ? SHG_SAVE_INPUT(0) : 0);
+    return true;
+}
+
+static void matmul_forward(shg_call *call) {
+    for (int i = 0; i < 2; i++) {
+        shg_block *own = &call->blocks[1 + i];
+        for (int d = 0; d < own->ndim - 2; d++) {
+            if (call->in[i].dist.shape[d] != 1 || call->in[1 - i].dist.shape[d] == 1) continue;
+            own->shape[d] = call->blocks[2 - i].shape[d];
+            own->strides[d] = 0;
+        }
+    }
+    shg_launch(call, &shg_kernel_matmul, NULL);
+}
+
+static void matmul_backward(shg_back *back) {
+    shg_tensor g = shg_summed(back->gy[0]);
+    for (int i = 0; i < 2; i++) {
+        if (!back->needs[i]) continue;
+        const shg_dist *own = &back->in[i].dist;
+        unsigned summed = 0;
+        for (int d = 0; d < own->ndim - 2; d++)
+            if (own->shape[d] == 1 && back->in[1 - i].dist.shape[d] != 1) summed |= 1U << d;
+        shg_tensor adjoint = shg_transpose(shg_conjugated(back->x[1 - i]), -1, -2);
+        shg_tensor factors[] = {i == 0 ? g : adjoint, i == 0 ? adjoint : g};
+        back->gx[i] = shg_apply(&matmul_op, factors, 2, &summed, sizeof summed);
+    }
+}
+
+static const shg_op matmul_op = {"matmul", matmul_rule, matmul_forward,
+                                 .backward = matmul_backward};
+
+shg_tensor shg_matmul(shg_tensor a, shg_tensor b) {
+    shg_ctx *ctx = a.ctx ? a.ctx : b.ctx;
+    int64_t a_ndim = shg_shape(a).count, b_ndim = shg_shape(b).count;
+    if (shg_is_none(a) || shg_is_none(b))
+        return shg_fail(ctx, SHG_ERR_ARGUMENT,
+                        "matmul: a tensor is SHG_NONE, but both are required");
+    if (a_ndim == 0 || b_ndim == 0)
+        return shg_fail(ctx, SHG_ERR_ARGUMENT,
+                        "matmul: each operand needs at least one axis; shg_mul() takes scalars");
+    shg_scope_begin(ctx);
+    int64_t ndim = shg_max_i64(2, shg_max_i64(a_ndim, b_ndim));
+    if (b_ndim == 1) b = shg_unsqueeze(b, 1);
+    for (int64_t n = a_ndim; n < ndim; n++) a = shg_unsqueeze(a, 0);
+    for (int64_t n = shg_max_i64(b_ndim, 2); n < ndim; n++) b = shg_unsqueeze(b, 0);
+    unsigned summed = 0;
+    shg_tensor product = shg_apply(&matmul_op, (shg_tensor[]){a, b}, 2, &summed, sizeof summed);
+    if (a_ndim == 1) product = shg_squeeze(product, -2);
+    if (b_ndim == 1) product = shg_squeeze(product, -1);
+    return shg_scope_end(ctx, product);
+}

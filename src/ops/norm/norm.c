@@ -1,0 +1,161 @@
+/* Group, layer and batch norm: their arguments, and the running statistics. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "ops/norm/normalize.h"
+#include "ops/real.h"
+
+static const double default_eps = 1e-5, default_momentum = 0.1;
+
+static double checked_eps(shg_ctx *ctx, const char *name, double eps) {
+    if (!(eps >= 0 && isfinite(eps)))
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: eps is %g, but must be positive", name, eps);
+    return eps == 0 ? default_eps : eps;
+}
+
+/* The axes from `first` on. */
+static unsigned dims_from(int first, const shg_dist *x) {
+    return ((1U << x->ndim) - 1) >> first << first;
+}
+
+/* The axes of x that its weight and bias have. */
+typedef struct {
+    const char *op;
+    const shg_dist *x;
+    int first, count;
+} parameter_axes;
+
+/* Checks a weight, a bias or a running statistic, and makes it broadcast to x. */
+static shg_tensor parameter(shg_tensor p, const char *role, parameter_axes axes) {
+    if (shg_is_none(p)) return p;
+    shg_dist dist, wanted = shg_dist_whole(axes.count, axes.x->shape + axes.first);
+    p = shg_real_input(p, axes.op, 0, &dist);
+    if (!shg_same_shape(&dist, &wanted))
+        return shg_fail(p.ctx, SHG_ERR_ARGUMENT, "%s: the %s has shape %s, but input %s needs %s",
+                        axes.op, role, shg_shape_text(dist.ndim, dist.shape).chars,
+                        shg_shape_text(axes.x->ndim, axes.x->shape).chars,
+                        shg_shape_text(wanted.ndim, wanted.shape).chars);
+    shg_dims shape = shg_dist_shape(&dist);
+    while (shape.count < axes.x->ndim - axes.first) shape.at[shape.count++] = 1;
+    return shape.count == dist.ndim ? p : shg_reshape(p, shape);
+}
+
+static shg_tensor normalize(shg_tensor x, shg_tensor weight, shg_tensor bias, parameter_axes axes,
+                            const shg_norm_plan *plan) {
+    weight = parameter(weight, "weight", axes);
+    bias = parameter(bias, "bias", axes);
+    return shg_normalize(x, shg_moments_of(x, plan), weight, bias, plan);
+}
+
+shg_tensor shg_group_norm(shg_tensor x, int64_t groups, shg_tensor weight, shg_tensor bias,
+                          const shg_norm_opts *given) {
+    static const char name[] = "group_norm";
+    shg_ctx *ctx = x.ctx;
+    shg_norm_opts opts;
+    if (shg_failed(ctx) || !shg_read_opts(ctx, name, given, &opts, sizeof opts))
+        return shg_poison(ctx);
+    shg_scope_begin(ctx);
+    shg_dist dist;
+    x = shg_real_input(x, name, 2, &dist);
+    if (groups < 1 || dist.shape[1] % groups != 0)
+        return shg_scope_end(ctx,
+                             shg_fail(ctx, SHG_ERR_ARGUMENT,
+                                      "%s: %" PRId64 " groups do not divide %" PRId64 " channels",
+                                      name, groups, dist.shape[1]));
+    shg_norm_plan plan = {.dims = dims_from(groups == 1 ? 1 : 2, &dist),
+                          .run = groups == 1 ? 1 : dist.shape[1] / groups,
+                          .eps = checked_eps(ctx, name, opts.eps)};
+    return shg_scope_end(ctx,
+                         normalize(x, weight, bias, (parameter_axes){name, &dist, 1, 1}, &plan));
+}
+
+shg_tensor shg_layer_norm(shg_tensor x, int axes, shg_tensor weight, shg_tensor bias,
+                          const shg_norm_opts *given) {
+    static const char name[] = "layer_norm";
+    shg_ctx *ctx = x.ctx;
+    shg_norm_opts opts;
+    if (shg_failed(ctx) || !shg_read_opts(ctx, name, given, &opts, sizeof opts))
+        return shg_poison(ctx);
+    if (axes < 1)
+        return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the count of axes is %d, but must be positive",
+                        name, axes);
+    shg_scope_begin(ctx);
+    shg_dist dist;
+    x = shg_real_input(x, name, axes, &dist);
+    if (shg_failed(ctx)) return shg_scope_end(ctx, shg_poison(ctx));
+    parameter_axes last = {name, &dist, dist.ndim - axes, axes};
+    shg_norm_plan plan = {.dims = dims_from(last.first, &dist),
+                          .eps = checked_eps(ctx, name, opts.eps)};
+    return shg_scope_end(ctx, normalize(x, weight, bias, last, &plan));
+}
+
+/* The new value of a running statistic, placed as it is. */
+static shg_tensor blend(shg_tensor running, shg_tensor latest, double share, double correction) {
+    shg_tensor fresh = shg_mul_scalar(shg_reshape(latest, SHG_DIMS(-1)), share * correction);
+    shg_tensor sum = shg_add(shg_mul_scalar(shg_detach(running), 1 - share), fresh);
+    const shg_value *value = shg_get(running, "batch_norm");
+    return value ? shg_to_dist(shg_to_dtype(sum, value->dtype), &value->dist) : sum;
+}
+
+static void update_running(const shg_batch_norm_opts *opts, shg_moments batch, int64_t count) {
+    shg_ctx *ctx = batch.mean.ctx;
+    if (count < 2)
+        shg_fail(ctx, SHG_ERR_ARGUMENT,
+                 "batch_norm: a running variance needs two values a channel, but the batch has "
+                 "%" PRId64 "; to use the running statistics, call shg_eval_begin()",
+                 count);
+    if (shg_failed(ctx) || ctx->tape.replaying) return;
+    double share = opts->momentum == 0 ? default_momentum : opts->momentum;
+    shg_tensor mean = blend(opts->running_mean, batch.mean, share, 1);
+    shg_tensor variance =
+        blend(opts->running_var, batch.variance, share, (double)count / (double)(count - 1));
+    /* So that a failure on one rank does not leave the ranks with different statistics. */
+    if (shg_failed(ctx) || !shg_agree(&ctx->world)) return;
+    shg_copy(opts->running_mean, mean);
+    shg_copy(opts->running_var, variance);
+}
+
+static shg_moments running_moments(const shg_batch_norm_opts *opts, parameter_axes channels) {
+    shg_tensor mean = parameter(shg_detach(opts->running_mean), "running mean", channels);
+    shg_tensor variance = parameter(shg_detach(opts->running_var), "running variance", channels);
+    return (shg_moments){mean, variance};
+}
+
+static bool check_batch_opts(shg_ctx *ctx, const shg_batch_norm_opts *opts) {
+    if (shg_is_none(opts->running_mean) != shg_is_none(opts->running_var))
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "batch_norm: give both running statistics, or neither");
+    if (!(opts->momentum >= 0 && opts->momentum <= 1))
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "batch_norm: momentum is %g, but must be from 0 to 1",
+                 opts->momentum);
+    return !shg_failed(ctx);
+}
+
+shg_tensor shg_batch_norm(shg_tensor x, shg_tensor weight, shg_tensor bias,
+                          const shg_batch_norm_opts *given) {
+    static const char name[] = "batch_norm";
+    shg_ctx *ctx = x.ctx;
+    shg_batch_norm_opts opts;
+    if (shg_failed(ctx) || !shg_read_opts(ctx, name, given, &opts, sizeof opts) ||
+        !check_batch_opts(ctx, &opts))
+        return shg_poison(ctx);
+    shg_scope_begin(ctx);
+    shg_dist dist;
+    x = shg_real_input(x, name, 2, &dist);
+    parameter_axes channels = {name, &dist, 1, 1};
+    weight = parameter(weight, "weight", channels);
+    bias = parameter(bias, "bias", channels);
+    bool running = !shg_is_none(opts.running_mean);
+    shg_norm_plan plan = {.dims = 1 | dims_from(2, &dist),
+                          .eps = checked_eps(ctx, name, opts.eps),
+                          .fixed = running && ctx->tape.evaluating > 0};
+    if (running && !plan.fixed) {
+        /* This only checks them. The scope lets go of their memory before it is written. */
+        shg_scope_begin(ctx);
+        running_moments(&opts, channels);
+        shg_scope_end(ctx, SHG_NONE);
+    }
+    shg_moments moments = plan.fixed ? running_moments(&opts, channels) : shg_moments_of(x, &plan);
+    shg_tensor y = shg_normalize(x, moments, weight, bias, &plan);
+    if (running && !plan.fixed) update_running(&opts, moments, shg_norm_population(x, &plan));
+    return shg_scope_end(ctx, shg_failed(ctx) ? shg_poison(ctx) : y);
+}

@@ -1,0 +1,200 @@
+/* Each op runs its kernel on the near particles, sends the far ones to their cells' owners, runs it
+ * again there, and brings back what it found. With weights that may be differentiated along any
+ * axes, painting and reading are closed under differentiation. */
+#include "ops/particles/cic.h"
+
+#include "kernels/elementwise/kernel.h"
+
+enum { POSITIONS, VALUES, WINDOWS, INPUTS };
+
+typedef struct {
+    shg_cic_job job;
+    shg_cic_plan plan;
+    const shg_dist *windows; /* valid until forward returns */
+} cic_attrs;
+
+static const shg_op paint_op, read_op, slope_op;
+
+static bool cic_rule(shg_call *call) {
+    const cic_attrs *attrs = call->attrs;
+    shg_spec *in = call->in, *out = call->out;
+    shg_dist particles = in[POSITIONS].dist;
+    int last = particles.ndim - 1;
+    const shg_dist *windows = attrs->windows;
+    out->dtype = in[POSITIONS].dtype;
+    out->dist = particles;
+    particles.shape[last] = windows->shape[windows->ndim - 1];
+    in[VALUES].dist = particles;
+    in[WINDOWS].dist = *windows;
+    in[WINDOWS].dist.partial = 0;
+    in[WINDOWS].order = SHG_ORDER_ANY;
+    if (attrs->job == SHG_CIC_READ) out->dist = particles;
+    if (attrs->job == SHG_CIC_PAINT) {
+        out->dist = *windows;
+        out->dist.partial = shg_dist_sharded(&particles) & ~shg_dist_sharded(windows);
+    }
+    return true;
+}
+
+/* A dense block as (particles, last axis). An absent one stays so. */
+static shg_block as_rows(const shg_block *block) {
+    if (block->ndim == 0) return *block;
+    int64_t shape[] = {shg_product(block->shape, block->ndim - 1), block->shape[block->ndim - 1]};
+    return shg_dense_block(block->data, block->dtype, 2, shape);
+}
+
+/* One set of particles, with what they bring and what they find. Either may be absent. */
+typedef struct {
+    shg_block positions, values, found;
+} swarm;
+
+static void visit(shg_world *world, const shg_cic_params *params, const shg_block *window,
+                  const swarm *s) {
+    shg_block blocks[] = {s->found, s->positions, *window, s->values};
+    if (params->job == SHG_CIC_PAINT) {
+        blocks[0] = *window;
+        blocks[2] = s->values;
+    }
+    shg_world_launch(world, &shg_kernel_cic, blocks, params->job == SHG_CIC_SLOPE ? 4 : 3, params);
+}
+
+static void visit_far(shg_call *call, const shg_cic_params *params, const shg_block *window,
+                      const swarm *own) {
+    const cic_attrs *attrs = call->attrs;
+    shg_world *world = call->world;
+    shg_route route;
+    if (shg_route_far_particles(world, &route, attrs->windows, attrs->plan.reach,
+                                &own->positions)) {
+        const shg_block *models[] = {&own->positions, &own->values, &own->found};
+        shg_parcel parcels[3] = {0};
+        for (int i = 0; i < 3; i++)
+            if (models[i]->ndim) parcels[i] = shg_parcel_new(world, models[i], 0, route.arriving);
+        swarm guests = {parcels[0].block, parcels[1].block, parcels[2].block};
+        shg_route_send(&route, &guests.positions, &own->positions, 0);
+        if (own->values.ndim) shg_route_send(&route, &guests.values, &own->values, 0);
+        visit(world, params, window, &guests);
+        if (own->found.ndim) shg_route_return(&route, &own->found, &guests.found, 0);
+        for (int i = 0; i < 3; i++) shg_parcel_free(world, &parcels[i]);
+    }
+    shg_route_close(&route);
+}
+
+static void cic_forward(shg_call *call) {
+    const cic_attrs *attrs = call->attrs;
+    const shg_block *out = call->blocks, *in = call->blocks + 1;
+    bool paints = attrs->job == SHG_CIC_PAINT;
+    shg_cic_params params = shg_window_params(call->world, attrs->windows, attrs->plan.reach);
+    params.job = attrs->job;
+    params.slopes = attrs->plan.slopes;
+    swarm own = {.positions = as_rows(&in[POSITIONS]), .values = as_rows(&in[VALUES])};
+    const shg_block *window = paints ? out : &in[WINDOWS];
+    if (paints)
+        shg_world_launch(call->world, &shg_kernel_fill, out, 1, &(shg_fill_params){0, 0});
+    else
+        own.found = as_rows(out);
+    visit(call->world, &params, window, &own);
+    if (attrs->plan.travel) visit_far(call, &params, window, &own);
+}
+
+static shg_tensor apply(const shg_op *op, shg_tensor positions, shg_tensor values, shg_tensor field,
+                        cic_attrs attrs) {
+    const shg_tensor inputs[INPUTS] = {positions, values, field};
+    return shg_apply(op, inputs, INPUTS, &attrs, sizeof attrs);
+}
+
+static shg_tensor read_as(shg_tensor positions, shg_tensor field, const shg_dist *windows,
+                          shg_cic_plan plan) {
+    return apply(&read_op, positions, SHG_NONE, field, (cic_attrs){SHG_CIC_READ, plan, windows});
+}
+
+/* The derivative, by the positions, of the sum of `values` times what is read from `field`. */
+static shg_tensor slope_of(shg_back *back, shg_tensor values, shg_tensor field,
+                           const shg_dist *windows) {
+    shg_cic_plan plan = ((const cic_attrs *)back->attrs)->plan;
+    shg_tensor positions = back->x[POSITIONS], along[SHG_CIC_AXES];
+    if (!back->recording && !plan.slopes)
+        return apply(&slope_op, positions, values, field,
+                     (cic_attrs){SHG_CIC_SLOPE, plan, windows});
+    field = shg_summed(field);
+    for (int a = 0; a < windows->ndim - 1; a++) {
+        shg_cic_plan steeper = plan;
+        steeper.slopes |= 1U << a;
+        shg_tensor terms = read_as(positions, field, windows, steeper);
+        if (!shg_is_none(values)) terms = shg_mul(terms, values);
+        along[a] = shg_sum_over(terms, SHG_DIMS(-1), false);
+        /* A weight is linear along each axis. */
+        if (steeper.slopes == plan.slopes) along[a] = shg_full_like(along[a], 0);
+    }
+    return shg_stack(along, windows->ndim - 1, -1);
+}
+
+static void paint_backward(shg_back *back) {
+    shg_cic_plan plan = ((const cic_attrs *)back->attrs)->plan;
+    const shg_dist *windows = &back->out[0].dist;
+    shg_tensor field = shg_summed(back->gy[0]);
+    if (back->needs[VALUES]) back->gx[VALUES] = read_as(back->x[POSITIONS], field, windows, plan);
+    if (back->needs[POSITIONS])
+        back->gx[POSITIONS] = slope_of(back, back->x[VALUES], field, windows);
+}
+
+static void read_backward(shg_back *back) {
+    shg_cic_plan plan = ((const cic_attrs *)back->attrs)->plan;
+    const shg_dist *windows = &back->in[WINDOWS].dist;
+    shg_tensor values = shg_summed(back->gy[0]);
+    if (back->needs[WINDOWS])
+        back->gx[WINDOWS] = shg_paint_windows(back->x[POSITIONS], values, windows, plan);
+    if (back->needs[POSITIONS])
+        back->gx[POSITIONS] = slope_of(back, values, back->x[WINDOWS], windows);
+}
+
+static const shg_op paint_op = {.name = "cic_paint",
+                                .rule = cic_rule,
+                                .forward = cic_forward,
+                                .backward = paint_backward,
+                                .saves = SHG_SAVE_INPUTS,
+                                .optional = 1U << VALUES | 1U << WINDOWS};
+static const shg_op read_op = {.name = "cic_read",
+                               .rule = cic_rule,
+                               .forward = cic_forward,
+                               .backward = read_backward,
+                               .saves = SHG_SAVE_INPUTS,
+                               .optional = 1U << VALUES};
+static const shg_op slope_op = {
+    .name = "cic_slope", .rule = cic_rule, .forward = cic_forward, .optional = 1U << VALUES};
+
+shg_tensor shg_paint_windows(shg_tensor positions, shg_tensor values, const shg_dist *windows,
+                             shg_cic_plan plan) {
+    return apply(&paint_op, positions, values, SHG_NONE, (cic_attrs){SHG_CIC_PAINT, plan, windows});
+}
+
+shg_tensor shg_read_windows(shg_tensor positions, shg_tensor windows, shg_cic_plan plan) {
+    const shg_value *value = shg_get(windows, "cic_read");
+    if (!value) return shg_poison(positions.ctx);
+    shg_dist dist = value->dist;
+    return read_as(positions, windows, &dist, plan);
+}
+
+static void refuse_position(shg_ctx *ctx, const char *name, const shg_block *block, int64_t at) {
+    int64_t index[SHG_MAX_DIMS] = {0};
+    for (int d = block->ndim - 1; d >= 0; at /= block->shape[d--])
+        index[d] = block->offset[d] + at % block->shape[d];
+    shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the position at index %s is NaN or infinite", name,
+             shg_shape_text(block->ndim, index).chars);
+}
+
+shg_cic_plan shg_plan_cic(const char *name, shg_tensor positions, const shg_dist *grid) {
+    shg_ctx *ctx = positions.ctx;
+    shg_value *value = shg_get(positions, name);
+    if (!value) return (shg_cic_plan){0};
+    shg_block block = shg_value_block(ctx, value);
+    value = shg_block_has_order(&block, SHG_ORDER_DENSE)
+                ? shg_value_ref(value)
+                : shg_value_clone(ctx, value, SHG_ORDER_DENSE);
+    if (!value) return (shg_cic_plan){0};
+    block = shg_value_block(ctx, value);
+    shg_block rows = as_rows(&block);
+    shg_survey survey = shg_survey_particles(&ctx->world, grid, &rows);
+    if (survey.first_bad >= 0) refuse_position(ctx, name, &block, survey.first_bad);
+    shg_value_unref(ctx, value);
+    return (shg_cic_plan){.reach = survey.reach, .travel = survey.travel};
+}

@@ -1,0 +1,167 @@
+/* Sums, means and maxima. The ops keep reduced axes, with size 1; a view then drops them. */
+#include "dist/exchange.h"
+#include "kernels/elementwise/kernel.h"
+#include "kernels/reduce/kernel.h"
+#include "ops/elementwise/broadcast.h"
+
+typedef struct {
+    unsigned dims;
+    shg_reduce_params params;
+} reduction;
+
+/* Returns the mesh axes that split the reduced axes. */
+static shg_axes collapse(shg_call *call) {
+    const reduction *r = call->attrs;
+    shg_dist *out = &call->out[0].dist;
+    shg_axes axes = 0;
+    call->out[0] = call->in[0];
+    call->in[0].order = SHG_ORDER_ANY;
+    for (int d = 0; d < out->ndim; d++) {
+        if (!(r->dims >> d & 1)) continue;
+        axes |= shg_cut_axes(out->cuts[d]);
+        out->shape[d] = 1;
+        out->cuts[d] = NULL;
+    }
+    return axes;
+}
+
+static bool sum_rule(shg_call *call) {
+    call->in[0].dtype = shg_promote(call->in[0].dtype, SHG_I64);
+    shg_axes axes = collapse(call);
+    call->out[0].dist.partial |= axes;
+    return true;
+}
+
+/* Each rank divides its own sum by the global count. */
+static bool mean_rule(shg_call *call) {
+    reduction *r = call->attrs;
+    const shg_dist *in = &call->in[0].dist;
+    double count = 1;
+    for (int d = 0; d < in->ndim; d++) count *= r->dims >> d & 1 ? (double)in->shape[d] : 1;
+    r->params.scale = 1 / count;
+    call->in[0].dtype = shg_float_dtype(call->in[0].dtype);
+    return sum_rule(call);
+}
+
+static void sum_forward(shg_call *call) {
+    shg_launch(call, &shg_kernel_reduce, &((const reduction *)call->attrs)->params);
+}
+
+static void sum_backward(shg_back *back) {
+    double scale = ((const reduction *)back->attrs)->params.scale;
+    shg_tensor g = scale == 1 ? back->gy[0] : shg_mul_scalar(back->gy[0], scale);
+    back->gx[0] = shg_spread(g, &back->in[0].dist);
+}
+
+static bool max_rule(shg_call *call) {
+    reduction *r = call->attrs;
+    shg_spec *in = &call->in[0];
+    if (shg_is_complex(in->dtype)) return shg_refuse(call, "complex numbers have no order");
+    for (int d = 0; d < in->dist.ndim; d++)
+        if (r->dims >> d & 1 && in->dist.shape[d] == 0)
+            return shg_refuse(call, "axis %d is empty, so it has no maximum", d);
+    r->params.max = true;
+    in->dist.partial = 0;
+    collapse(call);
+    return true;
+}
+
+/* Each rank's maximum is one element of a small tensor, which is gathered and reduced again. */
+static void max_forward(shg_call *call) {
+    shg_ctx *ctx = call->ctx;
+    const reduction *r = call->attrs;
+    shg_dist spread = call->out[0].dist, gathered = spread;
+    for (int d = 0; d < spread.ndim; d++) {
+        const shg_cut *cut = call->in[0].dist.cuts[d];
+        if (!(r->dims >> d & 1) || !cut) continue;
+        spread.shape[d] = gathered.shape[d] = cut->parts;
+        spread.cuts[d] = shg_cut_even(call->world, cut->axes, cut->parts, 1);
+    }
+    if (shg_dist_equal(&spread, &gathered)) {
+        sum_forward(call);
+        return;
+    }
+    shg_value *own = shg_value_new(ctx, call->out[0].dtype, &spread, SHG_ORDER_DENSE);
+    shg_value *all = shg_value_new(ctx, call->out[0].dtype, &gathered, SHG_ORDER_DENSE);
+    if (own && all) {
+        shg_block first[] = {shg_value_block(ctx, own), call->blocks[1]};
+        shg_block second[] = {call->blocks[0], shg_value_block(ctx, all)};
+        shg_world_launch(call->world, &shg_kernel_reduce, first, 2, &r->params);
+        shg_run_exchange(call->world, &(shg_exchange){.from = &spread, .to = &gathered}, &second[1],
+                         &first[0]);
+        shg_world_launch(call->world, &shg_kernel_reduce, second, 2, &r->params);
+    }
+    shg_value_unref(ctx, own);
+    shg_value_unref(ctx, all);
+}
+
+static void max_backward(shg_back *back) {
+    shg_tensor wins = shg_equal(back->x[0], back->y[0]);
+    shg_tensor share = shg_div(back->gy[0], shg_sum_to(wins, &back->out[0].dist));
+    back->gx[0] = shg_where(wins, share, shg_scalar_like(share, 0));
+}
+
+static const shg_op sum_op = {"sum", sum_rule, sum_forward, .backward = sum_backward};
+static const shg_op mean_op = {"mean", mean_rule, sum_forward, .backward = sum_backward};
+static const shg_op max_op = {"max", max_rule, max_forward, max_backward,
+                              .saves = SHG_SAVE_INPUTS | SHG_SAVE_OUTPUT(0)};
+
+/* Reduces the axes in `dims`, and then drops those in `dropped`. */
+static shg_tensor reduce(const shg_op *op, shg_tensor x, unsigned dims, unsigned dropped) {
+    reduction r = {dims, {.scale = 1}};
+    shg_tensor kept = shg_apply(op, &x, 1, &r, sizeof r);
+    shg_dims shape = shg_shape(kept), rest = {0};
+    for (int d = 0; d < shape.count; d++)
+        if (!(dropped >> d & 1)) rest.at[rest.count++] = shape.at[d];
+    if (rest.count == shape.count) return kept;
+    shg_tensor result = shg_reshape(kept, rest);
+    shg_release(kept);
+    return result;
+}
+
+static shg_tensor reduce_over(const shg_op *op, shg_tensor x, shg_dims dims, bool keep_dims) {
+    const shg_value *value = shg_get(x, op->name);
+    unsigned set = 0;
+    if (!value || !shg_check_dims(x.ctx, op->name, &dims, value->dist.ndim, &set))
+        return shg_poison(x.ctx);
+    return reduce(op, x, set, keep_dims ? 0 : set);
+}
+
+shg_tensor shg_sum(shg_tensor x) {
+    return reduce(&sum_op, x, ~0U, ~0U);
+}
+
+shg_tensor shg_mean(shg_tensor x) {
+    return reduce(&mean_op, x, ~0U, ~0U);
+}
+
+shg_tensor shg_max(shg_tensor x) {
+    return reduce(&max_op, x, ~0U, ~0U);
+}
+
+shg_tensor shg_sum_over(shg_tensor x, shg_dims dims, bool keep_dims) {
+    return reduce_over(&sum_op, x, dims, keep_dims);
+}
+
+shg_tensor shg_mean_over(shg_tensor x, shg_dims dims, bool keep_dims) {
+    return reduce_over(&mean_op, x, dims, keep_dims);
+}
+
+shg_tensor shg_max_over(shg_tensor x, shg_dims dims, bool keep_dims) {
+    return reduce_over(&max_op, x, dims, keep_dims);
+}
+
+shg_tensor shg_sum_to(shg_tensor x, const shg_dist *dist) {
+    const shg_value *value = shg_get(x, sum_op.name);
+    if (!value) return shg_poison(x.ctx);
+    if (shg_same_shape(&value->dist, dist)) return x;
+    if (!shg_broadcasts_to(dist, &value->dist))
+        return shg_fail(x.ctx, SHG_ERR_ARGUMENT, "%s: a gradient of shape %s is no fit for %s",
+                        x.ctx->tape.backward_of ? x.ctx->tape.backward_of : sum_op.name,
+                        shg_dist_text(&value->dist).chars, shg_dist_text(dist).chars);
+    int added = value->dist.ndim - dist->ndim;
+    unsigned dropped = (1U << added) - 1, dims = dropped;
+    for (int d = 0; d < dist->ndim; d++)
+        if (dist->shape[d] != value->dist.shape[added + d]) dims |= 1U << (added + d);
+    return reduce(&sum_op, x, dims, dropped);
+}

@@ -1,0 +1,96 @@
+/* Joining tensors. Each goes straight from its own placement to its place in the result. */
+#include <stdlib.h>
+
+#include "ops/elementwise/broadcast.h"
+#include "ops/shape/remap.h"
+
+static bool cat_rule(shg_call *call) {
+    int *dim = call->attrs;
+    shg_spec *out = &call->out[0];
+    const shg_dist *first = &call->in[0].dist;
+    if (!shg_check_dim(call->ctx, call->op->name, *dim, first->ndim, dim)) return false;
+    *out = (shg_spec){true, call->in[0].dtype, SHG_ORDER_ANY,
+                      shg_dist_whole(first->ndim, first->shape)};
+    int64_t total = 0;
+    shg_axes along = 0;
+    for (const shg_spec *in = call->in; in < call->in + call->input_count; in++) {
+        out->dist.shape[*dim] = in->dist.shape[*dim];
+        if (!shg_same_shape(&in->dist, &out->dist))
+            return shg_refuse(call, "the shapes may differ only on axis %d", *dim);
+        out->dtype = shg_promote(out->dtype, in->dtype);
+        total += in->dist.shape[*dim];
+        along |= shg_cut_axes(in->dist.cuts[*dim]);
+    }
+    out->dist.shape[*dim] = total;
+    shg_take_input_cuts(&out->dist, call);
+    along &= ~shg_dist_sharded(&out->dist);
+    if (!out->dist.cuts[*dim]) out->dist.cuts[*dim] = shg_cut_even(call->world, along, total, 1);
+    for (shg_spec *in = call->in; in < call->in + call->input_count; in++) {
+        in->dtype = out->dtype;
+        in->order = SHG_ORDER_ANY;
+        in->dist.partial = 0;
+    }
+    return true;
+}
+
+static void cat_forward(shg_call *call) {
+    int dim = *(const int *)call->attrs;
+    shg_run run = {.dim = dim, .step = 1};
+    for (int i = 0; i < call->input_count; i++, run.to += run.count) {
+        run.count = call->in[i].dist.shape[dim];
+        shg_index_map map = {1U << dim, run.count > 0, 1, &run};
+        shg_exchange exchange = {&call->in[i].dist, &call->out[0].dist, &map, .keep_rest = true};
+        shg_run_exchange(call->world, &exchange, &call->blocks[0], &call->blocks[1 + i]);
+    }
+}
+
+static void cat_backward(shg_back *back) {
+    int dim = *(const int *)back->attrs;
+    shg_axes pending = shg_peek(back->gy[0])->dist.partial;
+    shg_run run = {.dim = dim, .step = 1};
+    for (int i = 0; i < back->input_count; i++, run.from += run.count) {
+        shg_dist dist = back->in[i].dist;
+        dist.partial = pending & ~shg_dist_sharded(&dist);
+        run.count = dist.shape[dim];
+        shg_index_map map = {1U << dim, run.count > 0, 1, &run};
+        if (back->needs[i]) back->gx[i] = shg_remap(back->gy[0], &dist, &map, 0, SHG_ORDER_ANY);
+    }
+}
+
+static const shg_op cat_op = {"cat", cat_rule, cat_forward, .backward = cat_backward};
+
+/* More tensors than an op takes are joined in rounds. */
+static shg_tensor join(const char *name, const shg_tensor *xs, int count, int dim, bool new_axis) {
+    shg_ctx *ctx = NULL;
+    for (int i = 0; xs && i < count && !ctx; i++) ctx = xs[i].ctx;
+    shg_tensor *parts =
+        shg_failed(ctx) ? NULL : shg_host_alloc(&ctx->world, (size_t)count * sizeof *parts);
+    if (!parts) return shg_poison(ctx);
+    shg_scope_begin(ctx);
+    for (int i = 0; i < count; i++) {
+        const shg_value *own = shg_get(xs[i], name), *first = shg_peek(xs[0]);
+        if (new_axis && own && first && !shg_same_shape(&own->dist, &first->dist))
+            shg_fail(ctx, SHG_ERR_ARGUMENT, "stack: the shapes must be equal; got %s and %s",
+                     shg_dist_text(&first->dist).chars, shg_dist_text(&own->dist).chars);
+        parts[i] = new_axis ? shg_unsqueeze(xs[i], dim) : xs[i];
+    }
+    do {
+        int joined = 0;
+        for (int at = 0; at < count; at += SHG_MAX_INPUTS)
+            parts[joined++] =
+                shg_apply(&cat_op, parts + at, (int)shg_min_i64(SHG_MAX_INPUTS, count - at), &dim,
+                          sizeof dim);
+        count = joined;
+    } while (count > 1);
+    shg_tensor result = parts[0];
+    free(parts);
+    return shg_scope_end(ctx, result);
+}
+
+shg_tensor shg_cat(const shg_tensor *xs, int count, int dim) {
+    return join("cat", xs, count, dim, false);
+}
+
+shg_tensor shg_stack(const shg_tensor *xs, int count, int dim) {
+    return join("stack", xs, count, dim, true);
+}

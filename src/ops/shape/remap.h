@@ -1,0 +1,18 @@
+/* The exchange as a pair of differentiable ops, each the other's backward rule. */
+#ifndef SHG_OPS_SHAPE_REMAP_H
+#define SHG_OPS_SHAPE_REMAP_H
+
+#include "autograd/op.h"
+#include "dist/exchange.h"
+
+/* A tensor placed as `result` whose elements come from `x` by `map`, or are `fill`. Any placement
+ * of `x` will do. `order` is the result's; SHG_ORDER_ANY follows `x`. */
+shg_tensor shg_remap(shg_tensor x, const shg_dist *result, const shg_index_map *map, double fill,
+                     shg_order order);
+/* Adds each element of `y`, shaped as the map's result, into its source, placed as `source`. */
+shg_tensor shg_remap_adjoint(shg_tensor y, const shg_dist *source, const shg_index_map *map,
+                             shg_order order);
+/* shg_remap() in the order of `x`. It frees the map. */
+shg_tensor shg_remap_once(shg_tensor x, const shg_dist *result, shg_index_map *map, double fill);
+
+#endif

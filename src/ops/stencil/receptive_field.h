@@ -1,0 +1,65 @@
+/* For ops whose outputs each read a stretch of the input: convolution, pooling, interpolation.
+ *
+ * Outputs are assigned to ranks first. Each rank then fetches its window, the inputs that its
+ * outputs read, from whoever owns them, and the op runs locally on the windows. */
+#ifndef SHG_OPS_STENCIL_RECEPTIVE_FIELD_H
+#define SHG_OPS_STENCIL_RECEPTIVE_FIELD_H
+
+#include "ops/shape/remap.h"
+
+/* The indices from `first` to just before `end`. */
+typedef struct {
+    int64_t first, end;
+} shg_span;
+
+/* A sliding window: output o reads `extent` cells, from o * stride - pad on. */
+typedef struct {
+    int64_t extent, stride, pad;
+} shg_slide;
+
+/* The inputs that some outputs, at least one, read on axis `dim`. They may pass the axis's ends. */
+typedef shg_span shg_reads_fn(int dim, shg_span outputs, const void *arg);
+/* The one for sliding windows. `slides` is an array of shg_slide, indexed by tensor axis. */
+shg_span shg_slide_reads(int dim, shg_span outputs, const void *slides);
+
+/* How outputs read inputs. It holds global facts only. */
+typedef struct {
+    unsigned dims; /* a bit for each axis that has windows; the others map one to one */
+    shg_reads_fn *reads;
+    const void *arg;
+    /* Beyond a constant edge nothing is fetched: the window stops, and the kernel supplies the
+     * padding. So a whole axis with constant edges costs no copy. */
+    shg_edge edges[SHG_MAX_DIMS];
+} shg_windows;
+
+/* The cut of `outputs` cells, each with the middle of its window in `inputs` cells cut by `cut`.
+ * Equal sizes keep the cut. */
+const shg_cut *shg_slide_cut(shg_world *world, const shg_cut *cut, int64_t inputs, shg_slide slide,
+                             int64_t outputs);
+
+/* The window for `outputs` on axis `dim`, where the input has `inputs` cells and the result has
+ * `total`. A forward rule finds the index of its window's first cell with this. */
+shg_span shg_window_of(const shg_windows *windows, int dim, shg_span outputs, int64_t total,
+                       int64_t inputs);
+
+/* The ranks' windows laid end to end, for a result placed as `result`. `source` has the input's
+ * shape, and the placement wanted on the axes without windows. */
+shg_dist shg_windows_dist(shg_world *world, const shg_windows *windows, const shg_dist *source,
+                          const shg_dist *result);
+/* Whether every rank's window is just its block of a tensor placed as `source`. */
+bool shg_windows_are_blocks(const shg_windows *windows, const shg_dist *source,
+                            const shg_dist *result);
+
+/* Where each cell of those windows comes from. The caller frees it. */
+shg_index_map shg_windows_map(shg_world *world, const shg_windows *windows, const shg_dist *source,
+                              const shg_dist *result);
+
+/* The windows of `x`, placed as shg_windows_dist() says. Differentiable. If they are the blocks of
+ * `source`, this is shg_to_dist(), which may give `x` itself and ignores `order`. */
+shg_tensor shg_fetch_windows(shg_tensor x, const shg_windows *windows, const shg_dist *source,
+                             const shg_dist *result, shg_order order);
+/* Its adjoint: adds each cell of the windows `y` into the input that it stands for. */
+shg_tensor shg_fold_windows(shg_tensor y, const shg_windows *windows, const shg_dist *source,
+                            const shg_dist *result, shg_order order);
+
+#endif

@@ -1,0 +1,94 @@
+#include "ops/stencil/taps.h"
+
+enum { VALUES, KEYS };
+
+typedef struct {
+    shg_taps taps;
+    shg_dist windows, result;
+    shg_order order; /* dense, or channels last if the input is */
+    int64_t first;   /* the global index of the start of this rank's window */
+} tap_attrs;
+
+static bool taps_rule(shg_call *call) {
+    const tap_attrs *attrs = call->attrs;
+    call->in[VALUES].dist = attrs->taps.adjoint ? attrs->result : attrs->windows;
+    call->out[0].dist = attrs->taps.adjoint ? attrs->windows : attrs->result;
+    call->in[VALUES].order = call->in[KEYS].order = call->out[0].order = attrs->order;
+    call->out[0].dtype = call->in[VALUES].dtype;
+    return true;
+}
+
+/* Moves axis 1 to the end, which makes a channels-last block dense. */
+static void rotate_channels(shg_block *block) {
+    shg_block old = *block;
+    for (int d = 1; d < old.ndim; d++) {
+        int from = d + 1 < old.ndim ? d + 1 : 1;
+        block->shape[d] = old.shape[from];
+        block->strides[d] = old.strides[from];
+        block->offset[d] = old.offset[from];
+    }
+}
+
+static void taps_forward(shg_call *call) {
+    const tap_attrs *attrs = call->attrs;
+    shg_taps taps = attrs->taps;
+    shg_block blocks[3] = {call->blocks[0], call->blocks[1 + VALUES]};
+    bool picks = call->input_count > KEYS;
+    if (picks) blocks[2] = call->blocks[1 + KEYS];
+    blocks[taps.adjoint ? 0 : 1].offset[taps.dim] = blocks[2].offset[taps.dim] = attrs->first;
+    if (attrs->order == SHG_ORDER_CHANNELS_LAST) {
+        for (int i = 0; i < SHG_LENGTH(blocks); i++) rotate_channels(&blocks[i]);
+        taps.dim--;
+    }
+    shg_world_launch(call->world, picks ? &shg_kernel_pick_tap : &shg_kernel_weigh_taps, blocks,
+                     1 + call->input_count, &taps);
+}
+
+/* The op is linear in the values, and constant in the keys. */
+static void taps_backward(shg_back *back) {
+    tap_attrs attrs = *(const tap_attrs *)back->attrs;
+    attrs.taps.adjoint = !attrs.taps.adjoint;
+    shg_tensor inputs[] = {back->gy[0], back->x[KEYS]};
+    back->gx[VALUES] = shg_apply(back->op, inputs, back->input_count, &attrs, sizeof attrs);
+}
+
+static const shg_op weigh_op = {
+    .name = "resample", .rule = taps_rule, .forward = taps_forward, .backward = taps_backward};
+static const shg_op pick_op = {.name = "max_pool",
+                               .rule = taps_rule,
+                               .forward = taps_forward,
+                               .backward = taps_backward,
+                               .saves = SHG_SAVE_INPUT(KEYS)};
+
+static shg_span taps_read(int dim, shg_span outputs, const void *arg) {
+    (void)dim;
+    const shg_taps *taps = arg;
+    return (shg_span){shg_first_tap(taps, outputs.first),
+                      shg_first_tap(taps, outputs.end - 1) + taps->count};
+}
+
+shg_tensor shg_apply_taps(shg_tensor x, const shg_tap_plan *plan) {
+    shg_ctx *ctx = x.ctx;
+    const shg_value *value = shg_get(x, "resample");
+    if (!value) return shg_poison(ctx);
+    int dim = plan->taps.dim;
+    shg_dist source = value->dist;
+    shg_windows windows = {.dims = 1U << dim, .reads = taps_read, .arg = &plan->taps};
+    windows.edges[dim] = plan->edge;
+
+    tap_attrs attrs = {.taps = plan->taps, .result = source};
+    if (dim > 1 && value->strides[1] == 1) attrs.order = SHG_ORDER_CHANNELS_LAST;
+    attrs.result.shape[dim] = plan->outputs;
+    attrs.result.cuts[dim] = plan->cut;
+    attrs.windows = shg_windows_dist(&ctx->world, &windows, &source, &attrs.result);
+    shg_block own = shg_dist_block(&attrs.result, &ctx->world.mesh, value->dtype);
+    shg_span outputs = {own.offset[dim], own.offset[dim] + own.shape[dim]};
+    attrs.first = shg_window_of(&windows, dim, outputs, plan->outputs, source.shape[dim]).first;
+
+    shg_scope_begin(ctx);
+    shg_tensor fetched = shg_fetch_windows(x, &windows, &source, &attrs.result, attrs.order);
+    shg_tensor inputs[] = {fetched, fetched};
+    shg_tensor y = plan->greatest ? shg_apply(&pick_op, inputs, 2, &attrs, sizeof attrs)
+                                  : shg_apply(&weigh_op, inputs, 1, &attrs, sizeof attrs);
+    return shg_scope_end(ctx, y);
+}
