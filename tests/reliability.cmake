@@ -5,7 +5,7 @@ foreach(name allocation_failures long_runs huge_tensor dying_rank)
   add_executable(${name} reliability/${name}.c)
   target_link_libraries(${name} PRIVATE shg_test_support)
 endforeach()
-foreach(function malloc calloc realloc posix_memalign free shg_device_take)
+foreach(function malloc calloc realloc posix_memalign free shg_device_allocate)
   target_link_options(allocation_failures PRIVATE LINKER:--wrap=${function})
 endforeach()
 

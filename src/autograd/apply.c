@@ -24,7 +24,7 @@ bool shg_refuse(shg_call *call, const char *format, ...) {
     for (const shg_spec *in = call->in; in < call->in + call->input_count; in++)
         if (in->present)
             shg_text_add(&given, "%s %s %s", given.chars[0] ? "," : "; got",
-                         shg_dtype_name(in->dtype), shg_dist_text(&in->dist).chars);
+                         shg_dtype_name(in->dtype), shg_sharding_text(&in->sharding).chars);
     shg_fail(call->ctx, SHG_ERR_ARGUMENT, "%s: %s%s", call->op->name, cause, given.chars);
     return false;
 }
@@ -53,7 +53,7 @@ static bool read_inputs(shg_call *call, const shg_tensor *inputs, operands *held
         if (!value) return false;
         held->inputs[i] = shg_value_ref(value);
         if (ctx->tape.region) shg_region_read(ctx->tape.region, value);
-        call->in[i] = (shg_spec){true, value->dtype, SHG_ORDER_DENSE, value->dist};
+        call->in[i] = (shg_spec){true, value->dtype, SHG_ORDER_DENSE, value->sharding};
         if (!ctx->tape.no_grad && !op->constant && shg_value_tracked(value))
             call->tracked |= 1U << i;
     }
@@ -62,10 +62,11 @@ static bool read_inputs(shg_call *call, const shg_tensor *inputs, operands *held
 
 static void note_specs(shg_world *world, const shg_spec *specs, int count) {
     for (const shg_spec *spec = specs; spec < specs + count; spec++) {
-        uint64_t word = spec->dtype * 16 + spec->dist.partial;
-        for (int d = 0; d < spec->dist.ndim; d++) {
-            const shg_cut *cut = spec->dist.cuts[d];
-            word = shg_hash_word(word, cut ? cut->hash : (uint64_t)spec->dist.shape[d]);
+        uint64_t word = spec->dtype * 16 + spec->sharding.partial;
+        for (int d = 0; d < spec->sharding.ndim; d++) {
+            const shg_partition *partition = spec->sharding.partitions[d];
+            word = shg_hash_word(word,
+                                 partition ? partition->hash : (uint64_t)spec->sharding.shape[d]);
         }
         shg_note_call(world, word);
     }
@@ -82,7 +83,7 @@ static bool run_rule(shg_call *call) {
     if (!call->op->rule(call)) return shg_refuse(call, "these arguments do not fit");
     if (shared) note_specs(call->world, call->out, call->output_count);
     for (const shg_spec *out = call->out; out < call->out + call->output_count; out++)
-        shg_check_shape(call->ctx, call->op->name, out->dist.ndim, out->dist.shape);
+        shg_check_shape(call->ctx, call->op->name, out->sharding.ndim, out->sharding.shape);
     return !shg_failed(call->ctx);
 }
 
@@ -96,9 +97,9 @@ static bool place_input(shg_call *call, int i, shg_tensor given, operands *held)
         *block = (shg_block){0};
         return true;
     }
-    if (value->dtype != wanted->dtype || !shg_dist_equal(&value->dist, &wanted->dist)) {
+    if (value->dtype != wanted->dtype || !shg_sharding_equal(&value->sharding, &wanted->sharding)) {
         shg_scope_begin(ctx);
-        shg_tensor placed = shg_to_dtype(shg_to_dist(given, &wanted->dist), wanted->dtype);
+        shg_tensor placed = shg_to_dtype(shg_to_sharding(given, &wanted->sharding), wanted->dtype);
         shg_value_unref(ctx, value);
         value = held->inputs[i] = shg_value_ref(shg_get(placed, call->op->name));
         shg_scope_end(ctx, SHG_NONE);
@@ -136,14 +137,14 @@ static bool allocate_output(shg_call *call, int o, operands *held) {
         value = shg_value_alias(ctx, held->copies[0] ? held->copies[0] : held->inputs[0]);
         if (!value) return false;
         value->dtype = spec->dtype;
-        value->dist = spec->dist;
-        call->blocks[o] = shg_dist_block(&spec->dist, &call->world->mesh, spec->dtype);
+        value->sharding = spec->sharding;
+        call->blocks[o] = shg_sharding_block(&spec->sharding, &call->world->mesh, spec->dtype);
         call->blocks[o].data = call->blocks[call->output_count].data;
     } else {
         const shg_block *model =
-            spec->order == SHG_ORDER_ANY ? model_block(call, spec->dist.ndim) : NULL;
-        value = model ? shg_value_new_like(ctx, spec->dtype, &spec->dist, model)
-                      : shg_value_new(ctx, spec->dtype, &spec->dist, spec->order);
+            spec->order == SHG_ORDER_ANY ? model_block(call, spec->sharding.ndim) : NULL;
+        value = model ? shg_value_new_like(ctx, spec->dtype, &spec->sharding, model)
+                      : shg_value_new(ctx, spec->dtype, &spec->sharding, spec->order);
         if (!value) return false;
         call->blocks[o] = shg_value_block(ctx, value);
     }
@@ -155,7 +156,7 @@ static bool holds_nan(shg_ctx *ctx, const shg_block *block) {
     static const int64_t ones[SHG_MAX_DIMS] = {1, 1, 1, 1, 1, 1, 1, 1};
     shg_world *world = &ctx->world;
     int64_t count = shg_block_count(block);
-    shg_buffer *buffer = shg_world_take(world, (size_t)count + 1);
+    shg_buffer *buffer = shg_world_allocate(world, (size_t)count + 1);
     if (!buffer) return false;
     uint8_t found = 0;
     shg_block flags = shg_dense_block(buffer->data, SHG_BOOL, block->ndim, block->shape);
@@ -166,7 +167,7 @@ static bool holds_nan(shg_ctx *ctx, const shg_block *block) {
     shg_world_launch(world, &shg_kernel_reduce, (shg_block[]){any, flags}, 2,
                      &(shg_reduce_params){.max = true});
     shg_download(ctx, &host, &any);
-    shg_device_give(&ctx->device, buffer);
+    shg_device_free(&ctx->device, buffer);
     return found;
 }
 
@@ -178,7 +179,7 @@ static void check_nan(shg_call *call) {
         if (call->out[o].present && shg_is_float(call->out[o].dtype) &&
             holds_nan(ctx, &call->blocks[o]))
             shg_fail(ctx, SHG_ERR_NAN, "%s: the result, %s, holds a NaN%s%s", call->op->name,
-                     shg_dist_text(&call->out[o].dist).chars,
+                     shg_sharding_text(&call->out[o].sharding).chars,
                      rule ? ", in the backward pass of " : "", rule ? rule : "");
     shg_agree(call->world);
 }

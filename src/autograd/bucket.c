@@ -11,13 +11,15 @@ static void replace(shg_target *target, shg_tensor gradient) {
 }
 
 static bool is_small(const shg_value *value) {
-    return shg_product(value->dist.shape, value->dist.ndim) * shg_dtype_size(value->dtype) <=
+    return shg_product(value->sharding.shape, value->sharding.ndim) *
+               shg_dtype_size(value->dtype) <=
            SMALL_BYTES;
 }
 
 static const shg_value *member(const shg_target *target, shg_axes axes, shg_dtype dtype) {
     const shg_value *value = shg_peek(target->gradient);
-    bool belongs = value && value->dist.partial == axes && value->dtype == dtype && is_small(value);
+    bool belongs =
+        value && value->sharding.partial == axes && value->dtype == dtype && is_small(value);
     return belongs ? value : NULL;
 }
 
@@ -38,7 +40,7 @@ static void reduce_bucket(shg_ctx *ctx, shg_target *first, const shg_target *end
         shg_block block = value ? shg_value_block(ctx, value) : (shg_block){0};
         count += value ? shg_block_count(&block) : 0;
     }
-    shg_buffer *bucket = shg_world_take(&ctx->world, (size_t)(count * shg_dtype_size(dtype)));
+    shg_buffer *bucket = shg_world_allocate(&ctx->world, (size_t)(count * shg_dtype_size(dtype)));
     if (!bucket) return;
     char *at = bucket->data;
     for (const shg_target *t = first; t < end; t++)
@@ -47,24 +49,24 @@ static void reduce_bucket(shg_ctx *ctx, shg_target *first, const shg_target *end
     at = bucket->data;
     for (shg_target *t = first; t < end; t++) {
         if (!member(t, axes, dtype)) continue;
-        shg_dist dist = shg_peek(t->gradient)->dist;
-        dist.partial = 0;
-        shg_value *sum = shg_value_new(ctx, dtype, &dist, SHG_ORDER_DENSE);
+        shg_sharding sharding = shg_peek(t->gradient)->sharding;
+        sharding.partial = 0;
+        shg_value *sum = shg_value_new(ctx, dtype, &sharding, SHG_ORDER_DENSE);
         if (sum) transfer(ctx, sum, &at, false);
         replace(t, shg_adopt(ctx, sum));
     }
-    shg_device_give(&ctx->device, bucket);
+    shg_device_free(&ctx->device, bucket);
 }
 
 void shg_reduce_gradients(shg_ctx *ctx, const shg_pass *pass) {
     for (int t = 0; t < pass->target_count && !shg_failed(ctx); t++) {
         shg_target *target = &pass->targets[t];
         const shg_value *value = shg_peek(target->gradient);
-        if (!value || !value->dist.partial) continue;
+        if (!value || !value->sharding.partial) continue;
         if (pass->record || !is_small(value))
-            replace(target, shg_summed(target->gradient));
+            replace(target, shg_reduce_partial(target->gradient));
         else
-            reduce_bucket(ctx, target, pass->targets + pass->target_count, value->dist.partial,
+            reduce_bucket(ctx, target, pass->targets + pass->target_count, value->sharding.partial,
                           value->dtype);
     }
 }

@@ -13,7 +13,7 @@ enum { COTANGENT_STREAM = -1, FIRST_WEIGHT_STREAM = -2 };
 
 shg_tensor shg_checker_noise(const shg_checker *checker, shg_tensor x, int stream) {
     return shg_normal(checker->ctx, shg_dtype_of(x), shg_shape(x),
-                      shg_layout_of(shg_summed(shg_detach(x))),
+                      shg_layout_of(shg_reduce_partial(shg_detach(x))),
                       shg_hash_word(checker->opts.key, (uint64_t)stream));
 }
 
@@ -110,7 +110,7 @@ void shg_checker_report(const shg_checker *checker, const shg_tensor *inputs, in
         const shg_value *value = shg_peek(inputs[i]);
         if (value)
             used += snprintf(placements + used, sizeof placements - used, "; input %d is %s", i,
-                             shg_dist_text(&value->dist).chars);
+                             shg_sharding_text(&value->sharding).chars);
     }
     shg_fail(checker->ctx, SHG_ERR_CHECK, "%s: %s at index %s is %.9g, but %s %.9g%s", NAME,
              subject.chars, index_text(shg_shape(checked), pair.element).chars, pair.got, source,

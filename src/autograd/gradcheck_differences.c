@@ -139,7 +139,7 @@ static void check_input(const shg_checker *checker, int input, shg_tensor grad, 
                   .noise = noise};
     if (!at.elements) return;
     shg_scope_begin(checker->ctx);
-    at.grad = shg_summed(shg_widened(grad));
+    at.grad = shg_reduce_partial(shg_widened(grad));
     at.positions = positions_of(at.grad);
     if (checker->opts.quick)
         check_directions(&at);

@@ -33,11 +33,11 @@ static void compare(const shg_checker *checker, const outcome *run, int input, s
                     shg_tensor want) {
     shg_ctx *ctx = checker->ctx;
     if (shg_failed(ctx) || shg_is_none(got)) return;
-    const shg_dist *shape = &shg_peek(got)->dist, *wanted = &shg_peek(want)->dist;
+    const shg_sharding *shape = &shg_peek(got)->sharding, *wanted = &shg_peek(want)->sharding;
     if (!shg_same_shape(shape, wanted)) {
         shg_fail(ctx, SHG_ERR_CHECK,
                  "shg_gradcheck: the output is %s, but replicated inputs give %s",
-                 shg_dist_text(shape).chars, shg_dist_text(wanted).chars);
+                 shg_sharding_text(shape).chars, shg_sharding_text(wanted).chars);
         return;
     }
     int parts = shg_is_complex(shg_dtype_of(got)) ? 2 : 1;
@@ -58,12 +58,12 @@ static void compare(const shg_checker *checker, const outcome *run, int input, s
         shg_checker_report(checker, run->inputs, input, got, worst, "replicated inputs give");
 }
 
-/* Runs with one input moved to `dist`, or with all of them as they came if that is null. */
+/* Runs with one input moved to `sharding`, or with all of them as they came if that is null. */
 static void try_placement(const shg_checker *checker, const outcome *reference, outcome *run,
-                          int input, const shg_dist *dist) {
+                          int input, const shg_sharding *sharding) {
     shg_scope_begin(checker->ctx);
     memcpy(run->inputs, checker->inputs, checker->count * sizeof *run->inputs);
-    if (dist) run->inputs[input] = shg_to_dist(run->inputs[input], dist);
+    if (sharding) run->inputs[input] = shg_to_sharding(run->inputs[input], sharding);
     evaluate(checker, run);
     compare(checker, run, -1, run->output, reference->output);
     for (int i = 0; i < checker->count; i++)
@@ -74,11 +74,11 @@ static void try_placement(const shg_checker *checker, const outcome *reference, 
 typedef struct {
     int64_t size;
     int parts;
-} axis_to_cut;
+} axis_to_partition;
 
 /* The second part is empty, and the others share the axis evenly. */
 static int64_t size_with_gap(int part, const void *arg) {
-    const axis_to_cut *axis = arg;
+    const axis_to_partition *axis = arg;
     if (part == 1) return 0;
     int share = part ? part - 1 : 0;
     return shg_even_offset(axis->size, axis->parts - 1, share + 1) -
@@ -90,16 +90,17 @@ static void try_input(const shg_checker *checker, const outcome *reference, outc
     shg_world *world = &checker->ctx->world;
     const shg_value *value = shg_peek(checker->inputs[input]);
     shg_axes axes = shg_mesh_axes(&world->mesh);
-    shg_dist whole = shg_dist_whole(value->dist.ndim, value->dist.shape), dist = whole;
-    dist.partial = axes;
-    if (shg_is_float(value->dtype)) try_placement(checker, reference, run, input, &dist);
+    shg_sharding whole = shg_sharding_replicated(value->sharding.ndim, value->sharding.shape),
+                 sharding = whole;
+    sharding.partial = axes;
+    if (shg_is_float(value->dtype)) try_placement(checker, reference, run, input, &sharding);
     for (int dim = 0; dim < whole.ndim; dim++) {
-        axis_to_cut axis = {whole.shape[dim], world->mesh.ranks};
-        dist = whole;
-        dist.cuts[dim] = shg_cut_even(world, axes, axis.size, 1);
-        try_placement(checker, reference, run, input, &dist);
-        dist.cuts[dim] = shg_cut_by(world, axes, size_with_gap, &axis);
-        try_placement(checker, reference, run, input, &dist);
+        axis_to_partition axis = {whole.shape[dim], world->mesh.ranks};
+        sharding = whole;
+        sharding.partitions[dim] = shg_partition_even(world, axes, axis.size, 1);
+        try_placement(checker, reference, run, input, &sharding);
+        sharding.partitions[dim] = shg_partition_by(world, axes, size_with_gap, &axis);
+        try_placement(checker, reference, run, input, &sharding);
     }
 }
 

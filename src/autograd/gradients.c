@@ -37,9 +37,9 @@ void shg_no_grad_end(shg_ctx *ctx) {
 }
 
 static shg_tensor constant_gradient(shg_ctx *ctx, const shg_value *value, double number) {
-    shg_dist dist = value->dist;
-    dist.partial = 0;
-    return shg_constant(ctx, value->dtype, &dist, number);
+    shg_sharding sharding = value->sharding;
+    sharding.partial = 0;
+    return shg_constant(ctx, value->dtype, &sharding, number);
 }
 
 /* Turns a target's gradient into the total that its leaf is to hold. */
@@ -88,10 +88,10 @@ shg_status shg_backward(shg_tensor loss) {
     shg_ctx *ctx = loss.ctx;
     shg_value *root = shg_get(loss, "backward");
     if (!root) return shg_status_of(ctx);
-    if (!shg_is_real(root->dtype) || shg_product(root->dist.shape, root->dist.ndim) != 1)
+    if (!shg_is_real(root->dtype) || shg_product(root->sharding.shape, root->sharding.ndim) != 1)
         shg_fail(ctx, SHG_ERR_ARGUMENT,
                  "backward: the loss is %s %s; reduce it to one real number, as shg_sum() does",
-                 shg_dtype_name(root->dtype), shg_dist_text(&root->dist).chars);
+                 shg_dtype_name(root->dtype), shg_sharding_text(&root->sharding).chars);
     check_tracked(ctx, "backward", "the loss", root);
     if (shg_failed(ctx)) return shg_status_of(ctx);
 
@@ -150,10 +150,10 @@ static void choose_targets(shg_ctx *ctx, shg_pass *pass, const shg_value *root,
 static shg_tensor checked_cotangent(shg_ctx *ctx, const shg_value *root, shg_tensor given) {
     if (shg_is_none(given)) return constant_gradient(ctx, root, 1);
     const shg_value *value = given.ctx == ctx ? shg_get(given, "grads") : NULL;
-    if (value && shg_same_shape(&value->dist, &root->dist)) return given;
+    if (value && shg_same_shape(&value->sharding, &root->sharding)) return given;
     return shg_fail(ctx, SHG_ERR_ARGUMENT,
                     "grads: the cotangent must be a tensor of this context with y's shape, %s",
-                    shg_shape_text(root->dist.ndim, root->dist.shape).chars);
+                    shg_shape_text(root->sharding.ndim, root->sharding.shape).chars);
 }
 
 /* A recorded gradient is on the tape even if it is constant, so that its own gradient is zero. */

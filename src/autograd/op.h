@@ -16,7 +16,7 @@ typedef struct {
     bool present; /* false for SHG_NONE */
     shg_dtype dtype;
     shg_order order;
-    shg_dist dist;
+    shg_sharding sharding;
 } shg_spec;
 
 typedef struct shg_op shg_op;
@@ -50,7 +50,7 @@ typedef struct {
     /* The rule sets those needed, in any placement; SHG_NONE means zero. The engine sums over
      * broadcast axes, casts, and redistributes each to suit its input. */
     shg_tensor gx[SHG_MAX_INPUTS];
-} shg_back;
+} shg_vjp;
 
 struct shg_op {
     const char *name;
@@ -62,7 +62,7 @@ struct shg_op {
     /* Computes the local blocks, on every rank. It reports failure by failing the context. */
     void (*forward)(shg_call *call);
     /* If null, a gradient that reaches the op is an error. */
-    void (*backward)(shg_back *back);
+    void (*vjp)(shg_vjp *back);
     unsigned saves;    /* SHG_SAVE_ bits: what backward reads */
     unsigned optional; /* a bit for each input that may be SHG_NONE */
     bool constant;     /* its derivative is zero, so it is never recorded */
@@ -82,18 +82,18 @@ void shg_launch(shg_call *call, const shg_kernel *kernel, const void *params);
 
 /* The ops that the engine itself needs. Each is differentiable, and returns `x` itself, not a new
  * handle, if there is nothing to do. */
-shg_tensor shg_to_dist(shg_tensor x, const shg_dist *dist);
+shg_tensor shg_to_sharding(shg_tensor x, const shg_sharding *sharding);
 shg_tensor shg_to_dtype(shg_tensor x, shg_dtype dtype);
 /* Takes the pending sums. Do this once where several ops will read `x`. */
-shg_tensor shg_summed(shg_tensor x);
-/* Sums over the axes that broadcasting `dist`'s shape would add or stretch. */
-shg_tensor shg_sum_to(shg_tensor x, const shg_dist *dist);
+shg_tensor shg_reduce_partial(shg_tensor x);
+/* Sums over the axes that broadcasting `sharding`'s shape would add or stretch. */
+shg_tensor shg_sum_to(shg_tensor x, const shg_sharding *sharding);
 
 /* A new handle to the values of `x`, for a public op that has nothing to do. Differentiable. */
 shg_tensor shg_identity(shg_tensor x);
 /* The same, but on the tape wherever `anchor` is, with a zero derivative by it. */
 shg_tensor shg_tied(shg_tensor x, shg_tensor anchor);
 /* A constant tensor in exactly this placement. */
-shg_tensor shg_constant(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist, double value);
+shg_tensor shg_constant(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding, double value);
 
 #endif

@@ -100,13 +100,14 @@ static bool set_up(walk *w, shg_upstream root) {
 
 /* Gives a gradient its tensor's shape, type and split. It may stay partial where the tensor is
  * replicated. */
-static shg_tensor conform(shg_tensor gradient, shg_dtype dtype, const shg_dist *dist) {
-    gradient = shg_to_dtype(shg_sum_to(gradient, dist), dtype);
+static shg_tensor conform(shg_tensor gradient, shg_dtype dtype, const shg_sharding *sharding) {
+    gradient = shg_to_dtype(shg_sum_to(gradient, sharding), dtype);
     const shg_value *value = shg_get(gradient, "backward");
     if (!value) return gradient;
-    shg_dist wanted = *dist;
-    wanted.partial = value->dist.partial & ~(shg_dist_sharded(dist) | dist->partial);
-    return shg_to_dist(gradient, &wanted);
+    shg_sharding wanted = *sharding;
+    wanted.partial =
+        value->sharding.partial & ~(shg_sharding_sharded(sharding) | sharding->partial);
+    return shg_to_sharding(gradient, &wanted);
 }
 
 static void accumulate(shg_tensor *total, shg_tensor term) {
@@ -135,7 +136,8 @@ static shg_tensor unpack(const walk *w, shg_node *node, int operand) {
         return shg_fail(ctx, SHG_ERR_USAGE,
                         "%s: a tensor that %s saved, %s, has since been overwritten; write to it "
                         "after the backward pass",
-                        w->pass->name, node->op->name, shg_dist_text(&saved->value->dist).chars);
+                        w->pass->name, node->op->name,
+                        shg_sharding_text(&saved->value->sharding).chars);
     if (operand < node->input_count || !w->pass->record || !shg_is_float(saved->value->dtype))
         return shg_share(ctx, saved->value);
     shg_value *output = shg_value_alias(ctx, saved->value);
@@ -150,14 +152,14 @@ static shg_tensor unpack(const walk *w, shg_node *node, int operand) {
 static void run_rule(walk *w, visit *v) {
     shg_ctx *ctx = w->ctx;
     shg_node *node = v->node;
-    shg_back back = {.ctx = ctx,
-                     .op = node->op,
-                     .attrs = node->attrs,
-                     .input_count = node->input_count,
-                     .output_count = node->output_count,
-                     .recording = w->pass->record,
-                     .in = node->specs,
-                     .out = node->specs + node->input_count};
+    shg_vjp back = {.ctx = ctx,
+                    .op = node->op,
+                    .attrs = node->attrs,
+                    .input_count = node->input_count,
+                    .output_count = node->output_count,
+                    .recording = w->pass->record,
+                    .in = node->specs,
+                    .out = node->specs + node->input_count};
     for (int i = 0; i < node->input_count; i++) {
         back.needs[i] = is_needed(w, node->sources[i]);
         back.x[i] = unpack(w, node, i);
@@ -169,10 +171,11 @@ static void run_rule(walk *w, visit *v) {
     }
     if (shg_failed(ctx)) return;
     if (!w->pass->keep_tape) shg_node_spend(ctx, node);
-    node->op->backward(&back);
+    node->op->vjp(&back);
     for (int i = 0; i < node->input_count; i++)
         if (back.needs[i] && !shg_is_none(back.gx[i]))
-            deliver(w, node->sources[i], conform(back.gx[i], back.in[i].dtype, &back.in[i].dist));
+            deliver(w, node->sources[i],
+                    conform(back.gx[i], back.in[i].dtype, &back.in[i].sharding));
 }
 
 static void visit_node(walk *w, visit *v) {
@@ -186,7 +189,7 @@ static void visit_node(walk *w, visit *v) {
                  "%s: a second backward pass through %s, whose tape the first one freed; compute "
                  "it again, add the losses first, or use shg_grads() with .keep_tape",
                  w->pass->name, op->name);
-    } else if (!op->backward) {
+    } else if (!op->vjp) {
         shg_fail(ctx, SHG_ERR_USAGE, "%s: %s cannot be differentiated", w->pass->name, op->name);
     } else {
         const char *outer = ctx->tape.backward_of;
@@ -206,7 +209,7 @@ void shg_run_pass(shg_ctx *ctx, shg_pass *pass, shg_value *root, shg_tensor cota
     ctx->tape.no_grad = !pass->record;
     shg_scope_begin(ctx);
     shg_upstream start = shg_upstream_of(root);
-    if (set_up(&w, start)) deliver(&w, start, conform(cotangent, root->dtype, &root->dist));
+    if (set_up(&w, start)) deliver(&w, start, conform(cotangent, root->dtype, &root->sharding));
     for (int n = 0; n < w.count; n++) visit_node(&w, &w.visits[n]);
     for (int n = 0; n < w.count; n++) {
         for (int o = 0; o < w.visits[n].node->output_count; o++)

@@ -63,7 +63,7 @@ static void fail_unlike(shg_ctx *ctx) {
 static bool same_specs(const shg_spec *a, const shg_spec *b, int count) {
     for (int i = 0; i < count; i++)
         if (a[i].present != b[i].present || a[i].dtype != b[i].dtype ||
-            !shg_dist_equal(&a[i].dist, &b[i].dist))
+            !shg_sharding_equal(&a[i].sharding, &b[i].sharding))
             return false;
     return true;
 }

@@ -37,6 +37,6 @@ shg_status shg_step_end(shg_ctx *ctx) {
     shg_note_name(&ctx->world, "step_end");
     shg_status status = shg_clear_error(ctx);
     if (status != SHG_OK) shg_each_value(ctx, drop_gradient);
-    if (!tape->first) shg_collect_cuts(ctx);
+    if (!tape->first) shg_collect_partitions(ctx);
     return status;
 }

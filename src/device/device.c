@@ -69,7 +69,7 @@ static void count_live(shg_pool *pool, const shg_buffer *buffer) {
     pool->high_water = shg_max_i64(pool->high_water, pool->live);
 }
 
-shg_buffer *shg_device_take(shg_device *device, size_t bytes) {
+shg_buffer *shg_device_allocate(shg_device *device, size_t bytes) {
     shg_pool *pool = &device->pool;
     shg_buffer *buffer = NULL;
     if (bytes < SIZE_MAX / 4) {
@@ -105,7 +105,7 @@ shg_buffer *shg_device_reserve(shg_device *device, uint64_t since) {
     return taken;
 }
 
-void shg_device_give(shg_device *device, shg_buffer *buffer) {
+void shg_device_free(shg_device *device, shg_buffer *buffer) {
     if (!buffer) return;
     shg_pool *pool = &device->pool;
     pool->live -= (int64_t)buffer->bytes;

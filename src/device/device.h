@@ -84,8 +84,8 @@ SHG_PRINTF(3) shg_status shg_device_fail(shg_device *, shg_status status, const 
 
 /* Pooled memory, aligned to 64 bytes, for tensors and for kernels' scratch. Null means that it ran
  * out, with the cause noted. Giving it back is ordered after the kernels already launched. */
-shg_buffer *shg_device_take(shg_device *device, size_t bytes);
-void shg_device_give(shg_device *device, shg_buffer *buffer);
+shg_buffer *shg_device_allocate(shg_device *device, size_t bytes);
+void shg_device_free(shg_device *device, shg_buffer *buffer);
 /* Takes every idle buffer that was given back after the pool's clock read `since`, as a list. */
 shg_buffer *shg_device_reserve(shg_device *device, uint64_t since);
 

@@ -23,43 +23,43 @@ static void merge_reports(void *in, void *inout, int *count, MPI_Datatype *type)
     }
 }
 
-void shg_ballot_open(shg_ballot *ballot) {
-    MPI_Type_contiguous(sizeof(shg_failure), MPI_BYTE, &ballot->report_type);
-    MPI_Type_commit(&ballot->report_type);
-    MPI_Op_create(merge_reports, 1, &ballot->merge_reports);
+void shg_consensus_open(shg_consensus *consensus) {
+    MPI_Type_contiguous(sizeof(shg_failure), MPI_BYTE, &consensus->report_type);
+    MPI_Type_commit(&consensus->report_type);
+    MPI_Op_create(merge_reports, 1, &consensus->merge_reports);
 }
 
-void shg_ballot_close(shg_ballot *ballot) {
-    MPI_Op_free(&ballot->merge_reports);
-    MPI_Type_free(&ballot->report_type);
+void shg_consensus_close(shg_consensus *consensus) {
+    MPI_Op_free(&consensus->merge_reports);
+    MPI_Type_free(&consensus->report_type);
 }
 
 static void post_vote(shg_world *world, bool leaving) {
-    shg_ballot *ballot = &world->ballot;
-    ballot->vote[FAILED] = world->status != SHG_OK;
-    ballot->vote[HASH] = (int64_t)(world->calls >> 1);
-    ballot->vote[COMPLEMENT] = ~ballot->vote[HASH];
-    ballot->vote[STAYING] = !leaving;
-    ballot->vote[LEAVING] = leaving;
-    MPI_Iallreduce(MPI_IN_PLACE, ballot->vote, SHG_LENGTH(ballot->vote), MPI_INT64_T, MPI_MAX,
-                   world->comm, &ballot->requests[0]);
+    shg_consensus *consensus = &world->consensus;
+    consensus->vote[FAILED] = world->status != SHG_OK;
+    consensus->vote[HASH] = (int64_t)(world->calls >> 1);
+    consensus->vote[COMPLEMENT] = ~consensus->vote[HASH];
+    consensus->vote[STAYING] = !leaving;
+    consensus->vote[LEAVING] = leaving;
+    MPI_Iallreduce(MPI_IN_PLACE, consensus->vote, SHG_LENGTH(consensus->vote), MPI_INT64_T, MPI_MAX,
+                   world->comm, &consensus->requests[0]);
 }
 
 static void post_report(shg_world *world) {
-    shg_ballot *ballot = &world->ballot;
-    ballot->report = world->failure;
-    ballot->report.count = world->status != SHG_OK;
-    MPI_Iallreduce(MPI_IN_PLACE, &ballot->report, 1, ballot->report_type, ballot->merge_reports,
-                   world->comm, &ballot->requests[1]);
-    ballot->posted = true;
+    shg_consensus *consensus = &world->consensus;
+    consensus->report = world->failure;
+    consensus->report.count = world->status != SHG_OK;
+    MPI_Iallreduce(MPI_IN_PLACE, &consensus->report, 1, consensus->report_type,
+                   consensus->merge_reports, world->comm, &consensus->requests[1]);
+    consensus->posted = true;
 }
 
 static void take_report(shg_world *world) {
-    shg_ballot *ballot = &world->ballot;
-    shg_wait(world, ballot->requests, 2);
-    ballot->posted = false;
+    shg_consensus *consensus = &world->consensus;
+    shg_wait(world, consensus->requests, 2);
+    consensus->posted = false;
     shg_failure *failure = &world->failure;
-    *failure = ballot->report;
+    *failure = consensus->report;
     world->status = (shg_status)failure->status;
     size_t used = strlen(failure->message);
     if (failure->count < world->mesh.ranks)
@@ -86,8 +86,8 @@ shg_status shg_world_fail(shg_world *world, shg_status status, const char *forma
 /* Returns whether no rank has failed. Otherwise this one takes on the failure. */
 static bool hold_vote(shg_world *world, bool leaving) {
     post_vote(world, leaving);
-    shg_wait(world, world->ballot.requests, 1);
-    if (!world->ballot.vote[FAILED]) return true;
+    shg_wait(world, world->consensus.requests, 1);
+    if (!world->consensus.vote[FAILED]) return true;
     post_report(world);
     take_report(world);
     return false;
@@ -96,7 +96,7 @@ static bool hold_vote(shg_world *world, bool leaving) {
 bool shg_agree(shg_world *world) {
     if (world->device->broken) shg_world_fail(world, SHG_ERR_DEVICE, "%s", world->device->why);
     if (world->status != SHG_OK || world->mesh.ranks == 1) return world->status == SHG_OK;
-    const int64_t *vote = world->ballot.vote;
+    const int64_t *vote = world->consensus.vote;
     if (hold_vote(world, false) && (vote[LEAVING] || vote[HASH] != ~vote[COMPLEMENT])) {
         world->status = SHG_ERR_USAGE;
         world->failure = (shg_failure){.status = SHG_ERR_USAGE};
@@ -109,23 +109,23 @@ bool shg_agree(shg_world *world) {
     return world->status == SHG_OK;
 }
 
-shg_status shg_settle(shg_world *world) {
-    if (world->ballot.posted) take_report(world);
+shg_status shg_consensus_wait(shg_world *world) {
+    if (world->consensus.posted) take_report(world);
     shg_agree(world);
-    if (world->ballot.posted) take_report(world); /* it found the device broken */
+    if (world->consensus.posted) take_report(world); /* it found the device broken */
     return world->status;
 }
 
 shg_status shg_recover(shg_world *world) {
-    shg_status status = shg_settle(world);
+    shg_status status = shg_consensus_wait(world);
     world->status = SHG_OK;
     world->calls = 0;
     return status;
 }
 
-void shg_leave(shg_world *world) {
-    if (world->ballot.posted) take_report(world);
-    for (bool others = world->mesh.ranks > 1; others; others = world->ballot.vote[STAYING]) {
+void shg_consensus_finalize(shg_world *world) {
+    if (world->consensus.posted) take_report(world);
+    for (bool others = world->mesh.ranks > 1; others; others = world->consensus.vote[STAYING]) {
         world->status = SHG_OK;
         hold_vote(world, true);
     }

@@ -22,21 +22,21 @@ typedef struct {
     shg_block to, from;
 } box;
 
-static int64_t *put_dist(int64_t *key, const shg_dist *dist) {
-    *key++ = dist->ndim;
-    *key++ = dist->partial;
-    for (int d = 0; d < dist->ndim; d++) {
-        *key++ = dist->shape[d];
-        *key++ = (int64_t)(intptr_t)dist->cuts[d];
+static int64_t *put_sharding(int64_t *key, const shg_sharding *sharding) {
+    *key++ = sharding->ndim;
+    *key++ = sharding->partial;
+    for (int d = 0; d < sharding->ndim; d++) {
+        *key++ = sharding->shape[d];
+        *key++ = (int64_t)(intptr_t)sharding->partitions[d];
     }
     return key;
 }
 
 static const shg_plan *cached_plan(shg_world *world, const shg_exchange *e) {
     size_t runs_size = e->map ? (size_t)e->map->count * sizeof(shg_run) : 0;
-    int64_t *key = shg_host_alloc(world, 2 * sizeof(shg_dist) + 4 * sizeof *key + runs_size);
+    int64_t *key = shg_host_alloc(world, 2 * sizeof(shg_sharding) + 4 * sizeof *key + runs_size);
     if (!key) return NULL;
-    int64_t *end = put_dist(put_dist(key, e->from), e->to);
+    int64_t *end = put_sharding(put_sharding(key, e->from), e->to);
     *end++ = e->adjoint;
     *end++ = e->map ? e->map->dims : 0;
     if (runs_size > 0) memcpy(end, e->map->runs, runs_size);
@@ -158,7 +158,7 @@ static shg_buffer *lay_out_messages(const job *j) {
         j->messages[i] = (shg_message){link->peer, link->send, in_place(j, link), bytes};
         if (!j->messages[i].data) packed += shg_round_up(bytes, ALIGNMENT);
     }
-    shg_buffer *buffer = packed > 0 ? shg_world_take(j->world, (size_t)packed) : NULL;
+    shg_buffer *buffer = packed > 0 ? shg_world_allocate(j->world, (size_t)packed) : NULL;
     packed = 0;
     for (int i = 0; buffer && i < j->plan->link_count; i++) {
         if (j->messages[i].data) continue;
@@ -200,14 +200,14 @@ static void exchange_boxes(shg_world *world, const shg_exchange *e, const shg_bl
         if (!own_first) copy_links(&j, OWN);
         copy_links(&j, RECEIVED);
     }
-    shg_device_give(world->device, buffer);
+    shg_device_free(world->device, buffer);
     free(j.messages);
 }
 
 /* A sum that every rank along `axes` wants is put off, and then taken by an all-reduce. */
 static void exchange_and_reduce(shg_world *world, const shg_exchange *e, shg_axes axes,
                                 const shg_block *to, const shg_block *from) {
-    shg_dist pending = *e->to;
+    shg_sharding pending = *e->to;
     pending.partial |= axes;
     shg_exchange first = *e;
     first.to = &pending;
@@ -215,21 +215,21 @@ static void exchange_and_reduce(shg_world *world, const shg_exchange *e, shg_axe
     shg_buffer *buffer = NULL;
     int64_t count = shg_block_count(to);
     if (!shg_block_has_order(to, SHG_ORDER_DENSE)) {
-        buffer = shg_world_take(world, (size_t)(count * shg_dtype_size(to->dtype)));
+        buffer = shg_world_allocate(world, (size_t)(count * shg_dtype_size(to->dtype)));
         if (!buffer) return;
         dense = shg_dense_block(buffer->data, to->dtype, to->ndim, to->shape);
     }
     exchange_boxes(world, &first, &dense, from);
     shg_all_reduce(world, axes, dense.data, to->dtype, count);
     if (buffer) copy_block(world, *to, dense);
-    shg_device_give(world->device, buffer);
+    shg_device_free(world->device, buffer);
 }
 
 bool shg_run_exchange(shg_world *world, const shg_exchange *exchange, const shg_block *to,
                       const shg_block *from) {
     if (world->status != SHG_OK) return false;
     shg_axes reduced =
-        exchange->from->partial & ~exchange->to->partial & ~shg_dist_sharded(exchange->to);
+        exchange->from->partial & ~exchange->to->partial & ~shg_sharding_sharded(exchange->to);
     if (reduced && exchange->fill == 0)
         exchange_and_reduce(world, exchange, reduced, to, from);
     else

@@ -29,14 +29,14 @@ void shg_map_range(shg_world *world, shg_index_map *map, int dim, int64_t to, in
 void shg_map_free(shg_index_map *map);
 
 typedef struct {
-    const shg_dist *from, *to;
+    const shg_sharding *from, *to;
     const shg_index_map *map; /* null for the identity */
     bool adjoint;             /* `from` is shaped as the map's result, and adds into its sources */
     bool keep_rest;           /* leave alone what gets nothing; for an exchange with no sums */
     double fill; /* or else set it to this, which is 0 if `to` is partial or for an adjoint */
     /* Null, or work to do while the messages travel. In an adjoint, it may write the part of `from`
      * that stays on this rank. In a copy with no sums, it may read what `to` gets from there. */
-    const struct shg_meanwhile *meanwhile;
+    const struct shg_overlap *meanwhile;
 } shg_exchange;
 
 /* Fills this rank's block `to` from the ranks' blocks `from`, for any placements and strides. Sums

@@ -5,50 +5,54 @@
 enum { REACHES = SHG_CIC_REACH + 1 };
 
 typedef struct {
-    const shg_cut *cut;
+    const shg_partition *partition;
     int64_t growth;
 } grown;
 
 static int64_t grown_size(int part, const void *arg) {
     const grown *by = arg;
-    return by->cut->offsets[part + 1] - by->cut->offsets[part] + by->growth;
+    return by->partition->offsets[part + 1] - by->partition->offsets[part] + by->growth;
 }
 
-/* `dist` with `growth` more cells in each part of each split axis. */
-static shg_dist grow(shg_world *world, const shg_dist *dist, int64_t growth) {
-    shg_dist result = *dist;
-    for (int d = 0; d < dist->ndim; d++) {
-        const shg_cut *cut = dist->cuts[d];
-        if (!cut) continue;
-        result.shape[d] += cut->parts * growth;
-        result.cuts[d] = shg_cut_by(world, cut->axes, grown_size, &(grown){cut, growth});
+/* `sharding` with `growth` more cells in each part of each split axis. */
+static shg_sharding grow(shg_world *world, const shg_sharding *sharding, int64_t growth) {
+    shg_sharding result = *sharding;
+    for (int d = 0; d < sharding->ndim; d++) {
+        const shg_partition *partition = sharding->partitions[d];
+        if (!partition) continue;
+        result.shape[d] += partition->parts * growth;
+        result.partitions[d] =
+            shg_partition_by(world, partition->axes, grown_size, &(grown){partition, growth});
     }
     return result;
 }
 
-shg_dist shg_windows_of(shg_world *world, const shg_dist *grid, int64_t reach) {
+shg_sharding shg_windows_of(shg_world *world, const shg_sharding *grid, int64_t reach) {
     return grow(world, grid, 2 * reach + 1);
 }
 
-/* The window of a block of `dist` whose parts each hold `ghosts` ghosts already. */
-static shg_cic_params window_of(const shg_world *world, const shg_dist *dist, int64_t ghosts,
-                                int64_t reach) {
-    shg_block block = shg_dist_block(dist, &world->mesh, SHG_F32);
+/* The window of a block of `sharding` whose parts each hold `ghosts` ghosts already. */
+static shg_cic_params window_of(const shg_world *world, const shg_sharding *sharding,
+                                int64_t ghosts, int64_t reach) {
+    shg_block block = shg_sharding_block(sharding, &world->mesh, SHG_F32);
     shg_cic_params params = {0};
-    for (int d = 0; d < dist->ndim - 1; d++) {
-        const shg_cut *cut = dist->cuts[d];
+    for (int d = 0; d < sharding->ndim - 1; d++) {
+        const shg_partition *partition = sharding->partitions[d];
         shg_cic_axis *axis = &params.axes[d];
-        *axis = (shg_cic_axis){.period = dist->shape[d], .cells = dist->shape[d], .whole = !cut};
-        if (!cut) continue;
-        int64_t start = block.offset[d] - shg_cut_part(cut, &world->mesh) * ghosts - reach;
-        axis->period -= cut->parts * ghosts;
+        *axis = (shg_cic_axis){
+            .period = sharding->shape[d], .cells = sharding->shape[d], .whole = !partition};
+        if (!partition) continue;
+        int64_t start =
+            block.offset[d] - shg_partition_part(partition, &world->mesh) * ghosts - reach;
+        axis->period -= partition->parts * ghosts;
         axis->start = shg_floor_mod(start, axis->period);
         axis->cells = block.shape[d] - ghosts + 2 * reach;
     }
     return params;
 }
 
-shg_cic_params shg_window_params(const shg_world *world, const shg_dist *windows, int64_t reach) {
+shg_cic_params shg_window_params(const shg_world *world, const shg_sharding *windows,
+                                 int64_t reach) {
     return window_of(world, windows, 2 * reach + 1, reach);
 }
 
@@ -56,18 +60,18 @@ shg_cic_params shg_window_params(const shg_world *world, const shg_dist *windows
 static bool fetch(shg_world *world, const shg_cic_params *params, const shg_block *positions,
                   void *result, int64_t count) {
     size_t bytes = (size_t)count * sizeof(int64_t);
-    shg_buffer *buffer = shg_world_take(world, bytes);
+    shg_buffer *buffer = shg_world_allocate(world, bytes);
     if (!buffer) return false;
     const shg_block blocks[] = {shg_dense_block(buffer->data, SHG_I64, 1, &count), *positions};
     bool done = shg_world_launch(world, &shg_kernel_cic, blocks, 2, params);
     if (done && count > 0)
         world->device->backend->download(world->device, result, buffer->data, bytes);
-    shg_device_give(world->device, buffer);
+    shg_device_free(world->device, buffer);
     return done;
 }
 
 /* The numbers that this rank exchanges: its ghosts, and its far particles with their values. */
-static int64_t cost_of(const shg_cic_params *block, const shg_dist *grid, int64_t reach,
+static int64_t cost_of(const shg_cic_params *block, const shg_sharding *grid, int64_t reach,
                        int64_t far) {
     int axes = grid->ndim - 1;
     int64_t cells = 1, window = 1, channels = grid->shape[axes];
@@ -78,7 +82,7 @@ static int64_t cost_of(const shg_cic_params *block, const shg_dist *grid, int64_
     return (window - cells) * channels + far * (axes + channels);
 }
 
-shg_survey shg_survey_particles(shg_world *world, const shg_dist *grid,
+shg_survey shg_survey_particles(shg_world *world, const shg_sharding *grid,
                                 const shg_block *positions) {
     shg_survey survey = {.first_bad = -1};
     shg_cic_params params = window_of(world, grid, 0, 0);
@@ -86,7 +90,7 @@ shg_survey shg_survey_particles(shg_world *world, const shg_dist *grid,
     shg_cic_tally tally = {0};
     if (!fetch(world, &params, positions, &tally, sizeof tally / sizeof(int64_t))) return survey;
     if (tally.first_bad < shg_block_count(positions)) survey.first_bad = tally.first_bad;
-    if (survey.first_bad >= 0 || !shg_dist_sharded(grid)) return survey;
+    if (survey.first_bad >= 0 || !shg_sharding_sharded(grid)) return survey;
     int64_t worst[2][REACHES], *costs = worst[0], *far = worst[1];
     for (int w = 0; w < REACHES; w++) {
         far[w] = tally.beyond[w];
@@ -100,14 +104,14 @@ shg_survey shg_survey_particles(shg_world *world, const shg_dist *grid,
 }
 
 /* The rank that owns a cell, among those that share this one's place on the other mesh axes. */
-static int owner_of(const shg_mesh_view *mesh, const shg_dist *grid, int64_t cell) {
+static int owner_of(const shg_mesh_view *mesh, const shg_sharding *grid, int64_t cell) {
     int coords[SHG_MAX_MESH], rank = 0;
     memcpy(coords, mesh->coords, sizeof coords);
     for (int d = grid->ndim - 2; d >= 0; cell /= grid->shape[d--]) {
-        const shg_cut *cut = grid->cuts[d];
-        int part = cut ? shg_cut_owner(cut, cell % grid->shape[d]) : 0;
+        const shg_partition *partition = grid->partitions[d];
+        int part = partition ? shg_partition_owner(partition, cell % grid->shape[d]) : 0;
         for (int m = SHG_MAX_MESH - 1; m >= 0; m--) {
-            if (!(shg_cut_axes(cut) >> m & 1)) continue;
+            if (!(shg_partition_axes(partition) >> m & 1)) continue;
             coords[m] = part % mesh->shape[m];
             part /= mesh->shape[m];
         }
@@ -116,9 +120,9 @@ static int owner_of(const shg_mesh_view *mesh, const shg_dist *grid, int64_t cel
     return rank;
 }
 
-bool shg_route_far_particles(shg_world *world, shg_route *route, const shg_dist *windows,
+bool shg_route_far_particles(shg_world *world, shg_route *route, const shg_sharding *windows,
                              int64_t reach, const shg_block *positions) {
-    shg_dist grid = grow(world, windows, -(2 * reach + 1));
+    shg_sharding grid = grow(world, windows, -(2 * reach + 1));
     shg_cic_params params = shg_window_params(world, windows, reach);
     params.job = SHG_CIC_CELLS;
     int64_t particles = positions->shape[0], far = 0;

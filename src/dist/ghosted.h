@@ -10,9 +10,10 @@
 #include "dist/sharding.h"
 #include "kernels/particles/kernel.h"
 
-shg_dist shg_windows_of(shg_world *world, const shg_dist *grid, int64_t reach);
+shg_sharding shg_windows_of(shg_world *world, const shg_sharding *grid, int64_t reach);
 /* This rank's window. */
-shg_cic_params shg_window_params(const shg_world *world, const shg_dist *windows, int64_t reach);
+shg_cic_params shg_window_params(const shg_world *world, const shg_sharding *windows,
+                                 int64_t reach);
 
 typedef struct {
     int64_t reach;     /* that sends the fewest bytes */
@@ -21,9 +22,10 @@ typedef struct {
 } shg_survey;
 
 /* Every rank calls these two. A rank that finds a bad position returns at once, and must fail. */
-shg_survey shg_survey_particles(shg_world *world, const shg_dist *grid, const shg_block *positions);
+shg_survey shg_survey_particles(shg_world *world, const shg_sharding *grid,
+                                const shg_block *positions);
 /* Routes each far particle to the rank that owns its cell. Close the route even if this fails. */
-bool shg_route_far_particles(shg_world *world, shg_route *route, const shg_dist *windows,
+bool shg_route_far_particles(shg_world *world, shg_route *route, const shg_sharding *windows,
                              int64_t reach, const shg_block *positions);
 
 #endif

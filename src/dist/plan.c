@@ -14,8 +14,9 @@ typedef struct {
     bool out_of_memory;
 } planner;
 
-static range part_range(const shg_dist *dist, int dim, int part) {
-    return (range){shg_dist_offset(dist, dim, part), shg_dist_offset(dist, dim, part + 1)};
+static range part_range(const shg_sharding *sharding, int dim, int part) {
+    return (range){shg_sharding_offset(sharding, dim, part),
+                   shg_sharding_offset(sharding, dim, part + 1)};
 }
 
 /* The map's runs, and then the identity for an axis that it leaves alone. */
@@ -86,7 +87,7 @@ static shg_pieces intersect(planner *p, int dim, int from_part, int to_part) {
  * from others only what is sharded, or a sum that is now due; a replica joins a sum just once. */
 static bool may_feed(const shg_exchange *e, const shg_mesh_view *sender,
                      const shg_mesh_view *receiver) {
-    shg_axes spread = shg_dist_sharded(e->from) | e->from->partial;
+    shg_axes spread = shg_sharding_sharded(e->from) | e->from->partial;
     shg_axes open = spread & ~e->to->partial;
     for (int a = 0; a < SHG_MAX_MESH; a++)
         if (!(open >> a & 1) && sender->coords[a] != receiver->coords[a]) return false;
@@ -101,8 +102,8 @@ static void add_link(planner *p, int peer, bool send, shg_pieces *known) {
     if (!may_feed(e, sender, receiver)) return;
     shg_link link = {.peer = peer, .send = send};
     for (int d = 0; d < e->to->ndim; d++) {
-        int from = shg_cut_part(e->from->cuts[d], sender);
-        int to = shg_cut_part(e->to->cuts[d], receiver);
+        int from = shg_partition_part(e->from->partitions[d], sender);
+        int to = shg_partition_part(e->to->partitions[d], receiver);
         shg_pieces *pieces = &known[(ptrdiff_t)d * p->mesh->ranks + (send ? to : from)];
         if (pieces->count < 0) *pieces = intersect(p, d, from, to);
         if (pieces->count == 0) return;
@@ -125,7 +126,7 @@ static int by_lowest_to(const void *a, const void *b) {
  */
 static void survey(planner *p, int dim, const shg_pieces *received) {
     shg_plan *plan = p->plan;
-    const shg_dist *to = p->exchange->to;
+    const shg_sharding *to = p->exchange->to;
     int first = plan->piece_count;
     for (int part = 0; part < p->mesh->ranks; part++)
         for (int i = 0; i < received[part].count; i++)
@@ -145,7 +146,7 @@ static void survey(planner *p, int dim, const shg_pieces *received) {
         if (begin > filled) add_piece(p, (shg_piece){.count = begin - filled, .to = filled});
         filled = shg_max_i64(filled, end);
     }
-    range own = part_range(to, dim, shg_cut_part(to->cuts[dim], p->mesh));
+    range own = part_range(to, dim, shg_partition_part(to->partitions[dim], p->mesh));
     int64_t rest = own.end - own.begin - filled;
     if (rest > 0) add_piece(p, (shg_piece){.count = rest, .to = filled});
     plan->gaps[dim] = (shg_pieces){last, plan->piece_count - last};
@@ -153,14 +154,15 @@ static void survey(planner *p, int dim, const shg_pieces *received) {
 
 /* Whether each run of an axis stays within its part. */
 static bool stays_in_part(const shg_exchange *e, int dim) {
-    const shg_dist *result = e->adjoint ? e->from : e->to, *source = e->adjoint ? e->to : e->from;
-    const shg_cut *cut = result->cuts[dim];
-    if (shg_cut_axes(cut) != shg_cut_axes(source->cuts[dim])) return false;
+    const shg_sharding *result = e->adjoint ? e->from : e->to,
+                       *source = e->adjoint ? e->to : e->from;
+    const shg_partition *partition = result->partitions[dim];
+    if (shg_partition_axes(partition) != shg_partition_axes(source->partitions[dim])) return false;
     range anywhere = {0, source->shape[dim]};
     shg_run run;
     for (int at = 0; next_run(e, dim, &at, &run);) {
-        int last = shg_cut_owner(cut, run.to + run.count - 1);
-        for (int part = shg_cut_owner(cut, run.to); part <= last; part++) {
+        int last = shg_partition_owner(partition, run.to + run.count - 1);
+        for (int part = shg_partition_owner(partition, run.to); part <= last; part++) {
             range own = part_range(result, dim, part);
             if (clip(run, own, part_range(source, dim, part)).count !=
                 clip(run, own, anywhere).count)
@@ -172,7 +174,8 @@ static bool stays_in_part(const shg_exchange *e, int dim) {
 
 static bool communicates(const shg_exchange *e) {
     for (int d = 0; d < e->from->ndim; d++)
-        if (shg_cut_axes(e->from->cuts[d]) & ~e->to->partial && !stays_in_part(e, d)) return true;
+        if (shg_partition_axes(e->from->partitions[d]) & ~e->to->partial && !stays_in_part(e, d))
+            return true;
     return (e->from->partial & ~e->to->partial) != 0;
 }
 
@@ -181,12 +184,13 @@ static shg_index_map own_runs(const shg_exchange *e, const shg_mesh_view *mesh) 
     int count = e->map ? e->map->count : 0;
     shg_index_map own = {e->map ? e->map->dims : 0, 0, count,
                          malloc(((size_t)count + 1) * sizeof(shg_run))};
-    const shg_dist *result = e->adjoint ? e->from : e->to, *source = e->adjoint ? e->to : e->from;
+    const shg_sharding *result = e->adjoint ? e->from : e->to,
+                       *source = e->adjoint ? e->to : e->from;
     for (int i = 0; own.runs && i < count; i++) {
         shg_run run = e->map->runs[i];
         int d = (int)run.dim;
-        range written = part_range(result, d, shg_cut_part(result->cuts[d], mesh));
-        range read = part_range(source, d, shg_cut_part(source->cuts[d], mesh));
+        range written = part_range(result, d, shg_partition_part(result->partitions[d], mesh));
+        range read = part_range(source, d, shg_partition_part(source->partitions[d], mesh));
         if (clip(run, written, (range){0, source->shape[d]}).count > 0 ||
             clip(run, (range){0, result->shape[d]}, read).count > 0)
             own.runs[own.count++] = run;

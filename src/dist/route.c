@@ -32,7 +32,7 @@ bool shg_route_open(shg_world *world, shg_route *route, const int64_t *rows, con
     size_t peers = (size_t)world->mesh.ranks;
     route->to_each = shg_host_alloc(world, (2 * peers + (size_t)count) * sizeof(int64_t));
     route->messages = shg_host_alloc(world, 2 * peers * sizeof *route->messages);
-    route->buffer = shg_world_take(world, (size_t)count * sizeof *rows);
+    route->buffer = shg_world_allocate(world, (size_t)count * sizeof *rows);
     if (!route->to_each || !route->messages || !route->buffer) return false;
     route->from_each = route->to_each + peers;
     route->places = route->from_each + peers;
@@ -43,13 +43,13 @@ bool shg_route_open(shg_world *world, shg_route *route, const int64_t *rows, con
 }
 
 void shg_route_close(shg_route *route) {
-    shg_device_give(route->world->device, route->buffer);
+    shg_device_free(route->world->device, route->buffer);
     free(route->to_each);
     free(route->messages);
     *route = (shg_route){.world = route->world};
 }
 
-/* `model` with `count` rows, and a parcel's strides. */
+/* `model` with `count` rows, and a send_buffer's strides. */
 static shg_block packed_like(const shg_block *model, int dim, int64_t count) {
     shg_block block = *model;
     block.shape[dim] = 1;
@@ -68,17 +68,18 @@ static bool is_packed(const shg_block *block, int dim) {
     return true;
 }
 
-shg_parcel shg_parcel_new(shg_world *world, const shg_block *model, int dim, int64_t count) {
-    shg_parcel parcel = {.block = packed_like(model, dim, count)};
-    int64_t bytes = shg_block_count(&parcel.block) * shg_dtype_size(model->dtype);
-    parcel.buffer = world->status == SHG_OK ? shg_world_take(world, (size_t)bytes) : NULL;
-    parcel.block.data = parcel.buffer ? parcel.buffer->data : NULL;
-    return parcel;
+shg_send_buffer shg_send_buffer_new(shg_world *world, const shg_block *model, int dim,
+                                    int64_t count) {
+    shg_send_buffer send_buffer = {.block = packed_like(model, dim, count)};
+    int64_t bytes = shg_block_count(&send_buffer.block) * shg_dtype_size(model->dtype);
+    send_buffer.buffer = world->status == SHG_OK ? shg_world_allocate(world, (size_t)bytes) : NULL;
+    send_buffer.block.data = send_buffer.buffer ? send_buffer.buffer->data : NULL;
+    return send_buffer;
 }
 
-void shg_parcel_free(shg_world *world, shg_parcel *parcel) {
-    shg_device_give(world->device, parcel->buffer);
-    parcel->buffer = NULL;
+void shg_send_buffer_free(shg_world *world, shg_send_buffer *send_buffer) {
+    shg_device_free(world->device, send_buffer->buffer);
+    send_buffer->buffer = NULL;
 }
 
 static void copy(shg_world *world, const shg_block *to, const shg_block *from) {
@@ -111,36 +112,36 @@ bool shg_route_move(const shg_route *route, const shg_block *to, const shg_block
     return shg_transfer(world, route->messages, count);
 }
 
-/* `arrivals` itself if it is packed, or else a parcel of its shape. */
-static shg_parcel parcel_for(shg_world *world, const shg_block *arrivals, int dim) {
-    if (is_packed(arrivals, dim)) return (shg_parcel){.block = *arrivals};
-    return shg_parcel_new(world, arrivals, dim, arrivals->shape[dim]);
+/* `arrivals` itself if it is packed, or else a send_buffer of its shape. */
+static shg_send_buffer send_buffer_for(shg_world *world, const shg_block *arrivals, int dim) {
+    if (is_packed(arrivals, dim)) return (shg_send_buffer){.block = *arrivals};
+    return shg_send_buffer_new(world, arrivals, dim, arrivals->shape[dim]);
 }
 
 bool shg_route_send(const shg_route *route, const shg_block *arrivals, const shg_block *from,
                     int dim) {
     shg_world *world = route->world;
-    shg_parcel out = shg_parcel_new(world, from, dim, route->leaving);
-    shg_parcel in = parcel_for(world, arrivals, dim);
+    shg_send_buffer out = shg_send_buffer_new(world, from, dim, route->leaving);
+    shg_send_buffer in = send_buffer_for(world, arrivals, dim);
     shg_world_launch(world, &shg_kernel_take_rows, (shg_block[]){out.block, *from, route->rows}, 3,
                      &(shg_rows_params){dim});
     shg_route_move(route, &in.block, &out.block, dim, false);
     if (in.buffer) copy(world, arrivals, &in.block);
-    shg_parcel_free(world, &out);
-    shg_parcel_free(world, &in);
+    shg_send_buffer_free(world, &out);
+    shg_send_buffer_free(world, &in);
     return world->status == SHG_OK;
 }
 
 bool shg_route_return(const shg_route *route, const shg_block *to, const shg_block *arrivals,
                       int dim) {
     shg_world *world = route->world;
-    shg_parcel out = parcel_for(world, arrivals, dim);
-    shg_parcel in = shg_parcel_new(world, to, dim, route->leaving);
+    shg_send_buffer out = send_buffer_for(world, arrivals, dim);
+    shg_send_buffer in = shg_send_buffer_new(world, to, dim, route->leaving);
     if (out.buffer) copy(world, &out.block, arrivals);
     shg_route_move(route, &in.block, &out.block, dim, true);
     shg_world_launch(world, &shg_kernel_add_rows, (shg_block[]){*to, in.block, route->rows}, 3,
                      &(shg_rows_params){dim});
-    shg_parcel_free(world, &out);
-    shg_parcel_free(world, &in);
+    shg_send_buffer_free(world, &out);
+    shg_send_buffer_free(world, &in);
     return world->status == SHG_OK;
 }

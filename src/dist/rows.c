@@ -17,9 +17,9 @@ typedef struct {
 
 typedef struct {
     shg_route route;
-    shg_parcel slots;  /* for each row of the list, its place in `mine`, or STAYS */
-    shg_parcel wanted; /* the rows of this rank's table that others name */
-    shg_parcel mine, theirs;
+    shg_send_buffer slots;  /* for each row of the list, its place in `mine`, or STAYS */
+    shg_send_buffer wanted; /* the rows of this rank's table that others name */
+    shg_send_buffer mine, theirs;
 } traffic;
 
 /* The rank that this one deals with for a part of the table, or STAYS. */
@@ -27,7 +27,7 @@ static int partner(const shg_mesh_view *mesh, const shg_row_lookup *lookup, int 
     int rank = 0, stride = 1;
     for (int a = mesh->ndim - 1; a >= 0; stride *= mesh->shape[a--]) {
         int coord = mesh->coords[a];
-        if (lookup->cut->axes >> a & 1) {
+        if (lookup->partition->axes >> a & 1) {
             coord = part % mesh->shape[a];
             part /= mesh->shape[a];
         }
@@ -43,12 +43,12 @@ static void number_far_rows(shg_world *world, const shg_row_lookup *lookup, int6
     uint64_t capacity = 1;
     while (capacity < 2 * (uint64_t)count) capacity *= 2;
     int64_t *seen = shg_host_alloc(world, capacity * sizeof *seen); /* a hash table of number + 1 */
-    int *partners = shg_host_alloc(world, (size_t)lookup->cut->parts * sizeof *partners);
-    for (int part = 0; partners && part < lookup->cut->parts; part++)
+    int *partners = shg_host_alloc(world, (size_t)lookup->partition->parts * sizeof *partners);
+    for (int part = 0; partners && part < lookup->partition->parts; part++)
         partners[part] = partner(&world->mesh, lookup, part);
     for (int64_t k = 0; seen && partners && k < count; k++) {
         int64_t row = index[k];
-        int owner = partners[shg_cut_owner(lookup->cut, row)];
+        int owner = partners[shg_partition_owner(lookup->partition, row)];
         index[k] = STAYS;
         if (owner == STAYS) continue;
         uint64_t at = shg_hash_word(0, (uint64_t)row) & (capacity - 1);
@@ -71,7 +71,7 @@ static void plan_route(shg_world *world, const shg_row_lookup *lookup, traffic *
     int64_t *index = shg_host_alloc(world, bytes + 1);
     far_rows far = {.rows = shg_host_alloc(world, bytes + 1),
                     .owners = shg_host_alloc(world, (size_t)count * sizeof(int) + 1)};
-    t->slots = shg_parcel_new(world, lookup->index, 0, count);
+    t->slots = shg_send_buffer_new(world, lookup->index, 0, count);
     if (world->status == SHG_OK && count > 0) {
         device->backend->download(device, index, lookup->index->data, bytes);
         number_far_rows(world, lookup, index, count, &far);
@@ -90,18 +90,18 @@ static void plan_route(shg_world *world, const shg_row_lookup *lookup, traffic *
 static traffic open_traffic(shg_world *world, const shg_row_lookup *lookup) {
     traffic t = {0};
     plan_route(world, lookup, &t);
-    t.wanted = shg_parcel_new(world, lookup->index, 0, t.route.arriving);
-    t.mine = shg_parcel_new(world, lookup->list, lookup->dim, t.route.leaving);
-    t.theirs = shg_parcel_new(world, lookup->list, lookup->dim, t.route.arriving);
+    t.wanted = shg_send_buffer_new(world, lookup->index, 0, t.route.arriving);
+    t.mine = shg_send_buffer_new(world, lookup->list, lookup->dim, t.route.leaving);
+    t.theirs = shg_send_buffer_new(world, lookup->list, lookup->dim, t.route.arriving);
     shg_route_move(&t.route, &t.wanted.block, &t.route.rows, 0, false);
     return t;
 }
 
 static void close_traffic(shg_world *world, traffic *t) {
-    shg_parcel_free(world, &t->slots);
-    shg_parcel_free(world, &t->wanted);
-    shg_parcel_free(world, &t->mine);
-    shg_parcel_free(world, &t->theirs);
+    shg_send_buffer_free(world, &t->slots);
+    shg_send_buffer_free(world, &t->wanted);
+    shg_send_buffer_free(world, &t->mine);
+    shg_send_buffer_free(world, &t->theirs);
     shg_route_close(&t->route);
 }
 

@@ -7,9 +7,9 @@
 /* Row k of this rank's list goes with global row index[k] of the table, which is in range. */
 typedef struct {
     int dim;
-    const shg_cut *cut; /* of the table's rows */
-    /* Those of the cut's mesh axes along which rows travel. A row whose owner lies elsewhere along
-     * the others is skipped. With none, nothing communicates. */
+    const shg_partition *partition; /* of the table's rows */
+    /* Those of the partition's mesh axes along which rows travel. A row whose owner lies elsewhere
+     * along the others is skipped. With none, nothing communicates. */
     shg_axes along;
     const shg_block *table, *list, *index;
 } shg_row_lookup;

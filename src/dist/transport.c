@@ -24,9 +24,9 @@ void shg_wait(shg_world *world, MPI_Request *requests, int count) {
 /* Over TCP, a short piece is sent at once. A long one first waits for its receiver's answer, which
  * does not come while that rank is computing. */
 static int64_t piece_bytes(const shg_message *message, bool computing) {
-    enum { SHORT_BYTES = 48 << 10, MOST_PIECES = 256 };
+    enum { SHORT_BYTES = 48 << 10, MAX_PIECES = 256 };
     if (!computing) return PIECE_BYTES;
-    int64_t bytes = shg_max_i64(SHORT_BYTES, shg_ceil_div(message->bytes, MOST_PIECES));
+    int64_t bytes = shg_max_i64(SHORT_BYTES, shg_ceil_div(message->bytes, MAX_PIECES));
     return shg_min_i64(bytes, PIECE_BYTES);
 }
 
@@ -59,7 +59,7 @@ static int post_all(shg_world *world, const shg_message *messages, int count, bo
 }
 
 /* MPI moves messages along only from within its own calls. */
-static void work_meanwhile(const shg_meanwhile *meanwhile, MPI_Request *requests, int count) {
+static void work_meanwhile(const shg_overlap *meanwhile, MPI_Request *requests, int count) {
     int done = 0;
     do {
         if (!done) MPI_Testall(count, requests, &done, MPI_STATUSES_IGNORE);
@@ -67,7 +67,7 @@ static void work_meanwhile(const shg_meanwhile *meanwhile, MPI_Request *requests
 }
 
 static bool transfer_by_mpi(shg_world *world, const shg_message *messages, int count,
-                            const shg_meanwhile *meanwhile) {
+                            const shg_overlap *meanwhile) {
     int64_t bytes = 0, pieces = 0;
     for (int i = 0; i < count; i++) {
         bytes += messages[i].bytes;
@@ -92,7 +92,7 @@ static bool transfer_by_mpi(shg_world *world, const shg_message *messages, int c
 }
 
 static bool transfer_by_link(shg_world *world, const shg_message *messages, int count,
-                             const shg_meanwhile *meanwhile) {
+                             const shg_overlap *meanwhile) {
     if (!shg_agree(world)) return false;
     void *link = world->linked[shg_mesh_axes(&world->mesh)];
     world->links->transfer(world->device, link, messages, count);
@@ -105,7 +105,7 @@ bool shg_transfer(shg_world *world, const shg_message *messages, int count) {
 }
 
 bool shg_transfer_while(shg_world *world, const shg_message *messages, int count,
-                        const shg_meanwhile *meanwhile) {
+                        const shg_overlap *meanwhile) {
     if (!(world->links ? transfer_by_link : transfer_by_mpi)(world, messages, count, meanwhile))
         return false;
     for (const shg_message *m = messages; m < messages + count; m++) {

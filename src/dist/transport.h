@@ -9,15 +9,15 @@
 bool shg_transfer(shg_world *world, const shg_message *messages, int count);
 
 /* Local work, done in steps while messages travel. A step returns whether another is left. */
-typedef struct shg_meanwhile {
+typedef struct shg_overlap {
     bool (*step)(void *arg);
     void *arg;
-} shg_meanwhile;
+} shg_overlap;
 
 /* As shg_transfer(). It also does all of `meanwhile`, which may be null, unless it returns false.
  */
 bool shg_transfer_while(shg_world *world, const shg_message *messages, int count,
-                        const shg_meanwhile *meanwhile);
+                        const shg_overlap *meanwhile);
 
 /* Sums dense device memory, in place, over the ranks along `axes`. */
 bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype, int64_t count);

@@ -116,19 +116,19 @@ void shg_world_open(shg_world *world, MPI_Comm comm, const int32_t *mesh, shg_de
     MPI_Comm_rank(world->comm, &rank);
     MPI_Comm_size(world->comm, &ranks);
     world->mesh = (shg_mesh_view){1, ranks, rank, {ranks, 1, 1, 1}, {0}};
-    shg_ballot_open(&world->ballot);
+    shg_consensus_open(&world->consensus);
     share_host(world);
     set_mesh(world, mesh);
     world->mesh = shg_mesh_seen_by(&world->mesh, rank);
 }
 
 void shg_world_close(shg_world *world) {
-    shg_sweep_cuts(world);
+    shg_sweep_partitions(world);
     int finalized = 0;
     MPI_Finalized(&finalized);
     if (finalized) return;
-    shg_leave(world);
-    shg_ballot_close(&world->ballot);
+    shg_consensus_finalize(world);
+    shg_consensus_close(&world->consensus);
     for (int i = 0; i < SHG_LENGTH(world->groups); i++)
         if (world->groups[i] != MPI_COMM_NULL) MPI_Comm_free(&world->groups[i]);
     MPI_Comm_free(&world->comm);
@@ -140,8 +140,8 @@ void *shg_host_alloc(shg_world *world, size_t bytes) {
     return memory;
 }
 
-shg_buffer *shg_world_take(shg_world *world, size_t bytes) {
-    shg_buffer *buffer = shg_device_take(world->device, bytes);
+shg_buffer *shg_world_allocate(shg_world *world, size_t bytes) {
+    shg_buffer *buffer = shg_device_allocate(world->device, bytes);
     if (!buffer) shg_world_fail(world, SHG_ERR_MEMORY, "%s", world->device->why);
     return buffer;
 }

@@ -31,9 +31,9 @@ typedef struct {
     bool posted;
     MPI_Datatype report_type;
     MPI_Op merge_reports;
-} shg_ballot;
+} shg_consensus;
 
-enum { SHG_CUT_BUCKETS = 1024 };
+enum { SHG_PARTITION_BUCKETS = 1024 };
 
 typedef struct shg_world {
     MPI_Comm comm;
@@ -49,10 +49,10 @@ typedef struct shg_world {
     shg_status status;   /* not SHG_OK while a failure is in force */
     shg_failure failure; /* the latest one */
     uint64_t calls;      /* a hash of the calls since the last agreement */
-    shg_ballot ballot;
+    shg_consensus consensus;
 
-    struct shg_cut *cuts[SHG_CUT_BUCKETS];
-    int cut_count;
+    struct shg_partition *partitions[SHG_PARTITION_BUCKETS];
+    int partition_count;
     shg_cache plans;
 
     int64_t bytes_sent, messages_sent;
@@ -76,14 +76,14 @@ SHG_PRINTF(3) shg_status shg_world_fail(shg_world *, shg_status status, const ch
 /* Whether all ranks are well and have made the same calls. If not, all of them are now failed. */
 bool shg_agree(shg_world *world);
 /* As shg_agree(), but a rank that has failed also waits for the others, and takes their message. */
-shg_status shg_settle(shg_world *world);
+shg_status shg_consensus_wait(shg_world *world);
 
-/* As shg_settle(), and then lifts the failure. Its message stays. */
+/* As shg_consensus_wait(), and then lifts the failure. Its message stays. */
 shg_status shg_recover(shg_world *world);
 /* Answers the agreements of ranks that still work, and fails them, until all have come here. */
-void shg_leave(shg_world *world);
-void shg_ballot_open(shg_ballot *ballot);
-void shg_ballot_close(shg_ballot *ballot);
+void shg_consensus_finalize(shg_world *world);
+void shg_consensus_open(shg_consensus *consensus);
+void shg_consensus_close(shg_consensus *consensus);
 
 static inline void shg_note_call(shg_world *world, uint64_t word) {
     world->calls = shg_hash_word(world->calls, word);
@@ -96,7 +96,7 @@ static inline void shg_note_name(shg_world *world, const char *name) {
 
 /* These fail the world when memory runs out, and give null. Host memory is zeroed; free() it. */
 void *shg_host_alloc(shg_world *world, size_t bytes);
-shg_buffer *shg_world_take(shg_world *world, size_t bytes);
+shg_buffer *shg_world_allocate(shg_world *world, size_t bytes);
 /* Launches a kernel unless the world has failed, and fails the world if the kernel does. */
 bool shg_world_launch(shg_world *world, const shg_kernel *kernel, const shg_block *blocks,
                       int block_count, const void *params);

@@ -15,7 +15,7 @@ static bool fill_value(shg_ctx *ctx, const shg_value *value, shg_block_filler *f
     shg_block block = shg_value_block(ctx, value), host = block;
     int64_t bytes = shg_block_count(&block) * shg_dtype_size(block.dtype);
     if (bytes == 0) return true;
-    if (!shg_mesh_is_first(&ctx->world.mesh, value->dist.partial))
+    if (!shg_mesh_is_first(&ctx->world.mesh, value->sharding.partial))
         return shg_world_launch(&ctx->world, &shg_kernel_fill, &block, 1, &(shg_fill_params){0});
     if (ctx->device.backend->host_memory) return fill(&block, arg);
     host.data = shg_host_alloc(&ctx->world, (size_t)bytes);
@@ -26,11 +26,11 @@ static bool fill_value(shg_ctx *ctx, const shg_value *value, shg_block_filler *f
 
 shg_tensor shg_tensor_filled(shg_ctx *ctx, const char *name, shg_dtype dtype, shg_dims shape,
                              const shg_layout *layout, shg_block_filler *fill, void *arg) {
-    shg_dist dist;
+    shg_sharding sharding;
     if ((unsigned)dtype > SHG_BOOL)
         return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: %d is not a type", name, (int)dtype);
-    if (shg_failed(ctx) || !shg_place(ctx, name, shape, layout, &dist)) return shg_poison(ctx);
-    shg_value *value = shg_value_new(ctx, dtype, &dist, SHG_ORDER_DENSE);
+    if (shg_failed(ctx) || !shg_place(ctx, name, shape, layout, &sharding)) return shg_poison(ctx);
+    shg_value *value = shg_value_new(ctx, dtype, &sharding, SHG_ORDER_DENSE);
     if (value && !fill_value(ctx, value, fill, arg)) {
         shg_value_unref(ctx, value);
         value = NULL;
@@ -72,7 +72,7 @@ static void *agree_on(shg_ctx *ctx, shg_file *file) {
     for (int64_t i = 0; file && i < file->reader.count; i++)
         shg_note_call(&ctx->world,
                       shg_hash_bytes(0, &file->reader.arrays[i].info.shape, sizeof(shg_dims)));
-    if (shg_settle(&ctx->world) == SHG_OK) return file;
+    if (shg_consensus_wait(&ctx->world) == SHG_OK) return file;
     shg_file_close(file);
     return NULL;
 }
@@ -192,6 +192,6 @@ shg_tensor shg_load(shg_ctx *ctx, const char *text, shg_dtype dtype, const shg_l
     shg_tensor x = shg_tensor_filled(ctx, text, dtype, source->view.shape, layout, fill_from_range,
                                      &(range_request){source, 0});
     shg_source_close(source);
-    shg_settle(&ctx->world);
+    shg_consensus_wait(&ctx->world);
     return x;
 }

@@ -86,7 +86,7 @@ shg_loader *shg_loader_new(shg_ctx *ctx, int64_t samples, const shg_loader_opts 
                 shg_host_alloc(&ctx->world, sizeof *loader + (size_t)samples * sizeof(int64_t));
     }
     /* A rank without a loader would leave the loop over batches while the others stay in it. */
-    if (shg_settle(&ctx->world) != SHG_OK || !loader) {
+    if (shg_consensus_wait(&ctx->world) != SHG_OK || !loader) {
         free(loader);
         return NULL;
     }

@@ -59,10 +59,11 @@ static void write_tensor(shg_writer *writer, int64_t start, shg_tensor x) {
     const shg_mesh_view *mesh = &ctx->world.mesh;
     shg_scope_begin(ctx);
     shg_no_grad_begin(ctx);
-    const shg_value *value = shg_get(shg_summed(x), "save");
-    if (value && shg_mesh_is_first(mesh, shg_mesh_axes(mesh) & ~shg_dist_sharded(&value->dist))) {
+    const shg_value *value = shg_get(shg_reduce_partial(x), "save");
+    if (value &&
+        shg_mesh_is_first(mesh, shg_mesh_axes(mesh) & ~shg_sharding_sharded(&value->sharding))) {
         shg_block block = shg_value_block(ctx, value);
-        write_block((transfer){ctx, writer, start, .shape = value->dist.shape}, &block,
+        write_block((transfer){ctx, writer, start, .shape = value->sharding.shape}, &block,
                     TENSOR_PIECE_BYTES);
     }
     shg_no_grad_end(ctx);
@@ -79,9 +80,9 @@ static bool open_npy(shg_writer *writer, shg_ctx *ctx, const char *path, shg_dty
 shg_status shg_save(shg_tensor x, const char *path) {
     if (!x.ctx) return SHG_ERR_ARGUMENT;
     const shg_value *value = shg_get(x, "save");
-    if (!value) return shg_settle(&x.ctx->world);
+    if (!value) return shg_consensus_wait(&x.ctx->world);
     shg_writer writer;
-    if (open_npy(&writer, x.ctx, path, value->dtype, shg_dist_shape(&value->dist)))
+    if (open_npy(&writer, x.ctx, path, value->dtype, shg_sharding_shape(&value->sharding)))
         write_tensor(&writer, 0, x);
     return shg_writer_close(&writer);
 }
@@ -99,7 +100,7 @@ shg_status shg_source_save(shg_source *source, shg_dtype dtype, const char *path
         shg_fail(ctx, SHG_ERR_ARGUMENT, "source_save: %d is not a type", (int)dtype);
     if (is_read_by(source, path))
         shg_fail(ctx, SHG_ERR_FILE, "cannot write %s: it is the file that is being read", path);
-    if (shg_failed(ctx)) return shg_settle(&ctx->world);
+    if (shg_failed(ctx)) return shg_consensus_wait(&ctx->world);
     shg_dims shape = source->view.shape;
     shg_block block = shg_dense_block(NULL, dtype, (int)shape.count, shape.at);
     int rank = shg_rank(ctx), ranks = shg_ranks(ctx);
@@ -135,7 +136,7 @@ static shg_entry *list_entries(shg_ctx *ctx, const shg_named_tensor *tensors, in
         const shg_value *value = shg_get(tensors[i].tensor, "save_many");
         if (value)
             entries[i] =
-                (shg_entry){tensors[i].name, value->dtype, shg_dist_shape(&value->dist), 0};
+                (shg_entry){tensors[i].name, value->dtype, shg_sharding_shape(&value->sharding), 0};
     }
     if (!shg_failed(ctx)) return entries;
     free(entries);
@@ -148,7 +149,7 @@ shg_status shg_save_many(shg_ctx *ctx, const char *path, const shg_named_tensor 
     shg_entry *entries = check_lists(ctx, tensors, count, metadata, metadata_count)
                              ? list_entries(ctx, tensors, count)
                              : NULL;
-    if (!entries) return shg_settle(&ctx->world);
+    if (!entries) return shg_consensus_wait(&ctx->world);
     int64_t data_bytes = shg_safetensors_arrange(entries, count), header_bytes = 0;
     shg_note_call(&ctx->world, (uint64_t)data_bytes);
     char *header = NULL;

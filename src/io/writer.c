@@ -165,10 +165,10 @@ shg_status shg_writer_close(shg_writer *writer) {
             fail(writer, strerror(errno));
         if (close(writer->descriptor) != 0 && errno != EINTR) fail(writer, strerror(errno));
     }
-    bool whole = shg_settle(writer->world) == SHG_OK;
+    bool whole = shg_consensus_wait(writer->world) == SHG_OK;
     if (writer->lock >= 0) {
         if (!whole || !put_in_place(writer)) unlink(writer->shared.temporary);
         close(writer->lock);
     }
-    return shg_settle(writer->world);
+    return shg_consensus_wait(writer->world);
 }

@@ -83,11 +83,11 @@ void shg_archive_stage(shg_archive *archive, shg_tensor target, shg_tensor value
 
 static bool check_fit(shg_archive *archive, const shg_array_info *info, const shg_value *target) {
     int ndim = (int)info->shape.count;
-    if (ndim != target->dist.ndim ||
-        memcmp(info->shape.at, target->dist.shape, (size_t)ndim * sizeof(int64_t)) != 0)
+    if (ndim != target->sharding.ndim ||
+        memcmp(info->shape.at, target->sharding.shape, (size_t)ndim * sizeof(int64_t)) != 0)
         shg_fail(archive->ctx, SHG_ERR_FILE, "%s: \"%s\" has shape %s in %s, but %s in the model",
                  archive->op, info->name, shg_shape_text(ndim, info->shape.at).chars, archive->path,
-                 shg_shape_text(target->dist.ndim, target->dist.shape).chars);
+                 shg_shape_text(target->sharding.ndim, target->sharding.shape).chars);
     else if (shg_is_complex(info->dtype) && !shg_is_complex(target->dtype))
         shg_fail(archive->ctx, SHG_ERR_FILE, "%s: \"%s\" is complex in %s, but %s in the model",
                  archive->op, info->name, archive->path, shg_dtype_name(target->dtype));

@@ -46,18 +46,19 @@ static bool weight_shape(const shg_conv_layer *layer, int64_t inputs, int64_t ou
 static const shg_layout *bias_layout(const shg_conv_layer *layer, int64_t outputs) {
     const shg_value *weight = shg_get(layer->weight, op);
     int dim = layer->transposed && layer->opts.groups <= 1 ? 1 : 0;
-    const shg_cut *cut = weight ? weight->dist.cuts[dim] : NULL;
-    if (!cut) return NULL;
+    const shg_partition *partition = weight ? weight->sharding.partitions[dim] : NULL;
+    if (!partition) return NULL;
     shg_dims placements = shg_placements(layer->weight);
     for (int m = 0; m < placements.count; m++)
         placements.at[m] = placements.at[m] == dim ? 0 : SHG_REPLICATE;
-    int64_t *sizes = shg_host_alloc(&layer->ctx->world, (size_t)cut->parts * sizeof *sizes);
+    int64_t *sizes = shg_host_alloc(&layer->ctx->world, (size_t)partition->parts * sizeof *sizes);
     if (!sizes) return NULL;
-    int64_t size = weight->dist.shape[dim];
-    for (int part = 0; part < cut->parts; part++)
-        sizes[part] = cut->offsets[part + 1] * outputs / size - cut->offsets[part] * outputs / size;
+    int64_t size = weight->sharding.shape[dim];
+    for (int part = 0; part < partition->parts; part++)
+        sizes[part] = partition->offsets[part + 1] * outputs / size -
+                      partition->offsets[part] * outputs / size;
     const shg_layout *layout =
-        shg_with_sizes(shg_split(layer->ctx, placements), 0, sizes, cut->parts);
+        shg_with_sizes(shg_split(layer->ctx, placements), 0, sizes, partition->parts);
     free(sizes);
     return layout;
 }

@@ -8,7 +8,7 @@
 
 #include "tensor/value.h"
 
-enum { MOST_AXES = 3, MOST_LAYERS = 4096, MOST_PADDING = 16 };
+enum { MAX_AXES = 3, MAX_LAYERS = 4096, MAX_PADDING = 16 };
 
 static bool complete_size(shg_ctx *ctx, const char *name, int64_t *size, int64_t usual,
                           int64_t most) {
@@ -21,13 +21,13 @@ static bool complete_size(shg_ctx *ctx, const char *name, int64_t *size, int64_t
 
 static bool complete_opts(shg_ctx *ctx, shg_fno_opts *opts) {
     if (!opts->prefix) opts->prefix = "";
-    if (opts->modes.count < 1 || opts->modes.count > MOST_AXES)
+    if (opts->modes.count < 1 || opts->modes.count > MAX_AXES)
         shg_fail(ctx, SHG_ERR_ARGUMENT,
                  "fno: .modes needs a count for each of 1 to 3 grid axes, as in SHG_DIMS(12, 12)");
-    else if (!(opts->padding >= 0 && opts->padding <= MOST_PADDING))
+    else if (!(opts->padding >= 0 && opts->padding <= MAX_PADDING))
         shg_fail(ctx, SHG_ERR_ARGUMENT,
                  "fno: .padding is %g, but must be a share of the grid, from 0 to %d",
-                 opts->padding, MOST_PADDING);
+                 opts->padding, MAX_PADDING);
     else if (!shg_is_real(opts->dtype))
         shg_fail(ctx, SHG_ERR_ARGUMENT, "fno: .dtype is %s, but must be float32 or float64",
                  shg_dtype_name(opts->dtype));
@@ -46,7 +46,7 @@ static bool complete_opts(shg_ctx *ctx, shg_fno_opts *opts) {
            complete_size(ctx, "hidden", &opts->hidden, 128, INT32_MAX) &&
            complete_size(ctx, "lift_hidden", &opts->lift_hidden, 2 * opts->width, UINT32_MAX) &&
            complete_size(ctx, "mlp_hidden", &opts->mlp_hidden, (opts->width + 1) / 2, INT32_MAX) &&
-           complete_size(ctx, "layers", &opts->layers, 4, MOST_LAYERS);
+           complete_size(ctx, "layers", &opts->layers, 4, MAX_LAYERS);
 }
 
 shg_fno_linear shg_fno_add_linear(shg_params *params, const shg_fno_opts *opts, const char *stem,
@@ -149,12 +149,13 @@ static bool check_input(const shg_fno *fno, shg_tensor x) {
     if (x.ctx != fno->ctx)
         shg_fail(fno->ctx, SHG_ERR_ARGUMENT, "fno: x is absent, or belongs to another context");
     const shg_value *value = shg_failed(fno->ctx) ? NULL : shg_get(x, "fno");
-    if (value && (value->dist.ndim != fno->opts.modes.count + 2 ||
-                  value->dist.shape[1] != fno->opts.in_channels))
+    if (value && (value->sharding.ndim != fno->opts.modes.count + 2 ||
+                  value->sharding.shape[1] != fno->opts.in_channels))
         shg_fail(fno->ctx, SHG_ERR_ARGUMENT,
                  "fno: x is %s, but this model takes (batch, %" PRId64 ", grid...) on a %" PRId64
                  "-D grid",
-                 shg_dist_text(&value->dist).chars, fno->opts.in_channels, fno->opts.modes.count);
+                 shg_sharding_text(&value->sharding).chars, fno->opts.in_channels,
+                 fno->opts.modes.count);
     return !shg_failed(fno->ctx);
 }
 

@@ -41,9 +41,10 @@ static void fill(shg_ctx *ctx, const shg_block *block, double value) {
 }
 
 /* Makes a dense tensor of zeros that outlives its scope, unless there is one. */
-static void make_zeros(shg_ctx *ctx, shg_tensor *tensor, shg_dtype dtype, const shg_dist *dist) {
+static void make_zeros(shg_ctx *ctx, shg_tensor *tensor, shg_dtype dtype,
+                       const shg_sharding *sharding) {
     if (!shg_is_none(*tensor) || shg_failed(ctx)) return;
-    shg_tensor made = shg_adopt(ctx, shg_value_new(ctx, dtype, dist, SHG_ORDER_DENSE));
+    shg_tensor made = shg_adopt(ctx, shg_value_new(ctx, dtype, sharding, SHG_ORDER_DENSE));
     if (shg_failed(ctx)) return;
     shg_block block = shg_value_block(ctx, shg_peek(made));
     fill(ctx, &block, 0);
@@ -85,7 +86,7 @@ static shg_optim *optim_new(shg_params *params, const shg_optim_opts *given, shg
         .owned.destroy = destroy, .params = params, .name = name, .kind = kind, .opts = opts};
     params->refs++;
     shg_own(ctx, &optim->owned);
-    shg_dist clock = shg_dist_whole(1, (int64_t[]){SHG_CLOCK_SIZE});
+    shg_sharding clock = shg_sharding_replicated(1, (int64_t[]){SHG_CLOCK_SIZE});
     make_zeros(ctx, &optim->clock, SHG_F64, &clock);
     if (!shg_failed(ctx)) set_base_rate(optim, opts.rate);
     if (!shg_failed(ctx)) return optim;
@@ -136,11 +137,11 @@ shg_optim_state *shg_optim_state_of(shg_optim *optim, const shg_optim_opts *opts
         optim->state_count = optim->params->count;
     }
     shg_optim_state *state = &optim->states[index];
-    shg_dist scalar = shg_dist_whole(0, param->dist.shape);
+    shg_sharding scalar = shg_sharding_replicated(0, param->sharding.shape);
     bool adam = optim->kind != SHG_OPTIM_SGD;
     make_zeros(ctx, &state->count, SHG_I64, &scalar);
-    if (adam || opts->momentum > 0) make_zeros(ctx, &state->mean, param->dtype, &param->dist);
-    if (adam) make_zeros(ctx, &state->square, param->dtype, &param->dist);
+    if (adam || opts->momentum > 0) make_zeros(ctx, &state->mean, param->dtype, &param->sharding);
+    if (adam) make_zeros(ctx, &state->square, param->dtype, &param->sharding);
     return shg_failed(ctx) ? NULL : state;
 }
 
@@ -175,11 +176,11 @@ static void sum_squares(const shg_optim *optim, const shg_buffer *scratch) {
     shg_axes sharded = 0;
     for (int i = 0; i < optim->params->count; i++) {
         const shg_value *param = due(optim, i);
-        if (param) sharded |= shg_dist_sharded(&param->dist);
+        if (param) sharded |= shg_sharding_sharded(&param->sharding);
     }
     for (int i = 0, count = 0; i < optim->params->count; i++) {
         const shg_value *param = due(optim, i);
-        if (param && shg_mesh_is_first(mesh, sharded & ~shg_dist_sharded(&param->dist)))
+        if (param && shg_mesh_is_first(mesh, sharded & ~shg_sharding_sharded(&param->sharding)))
             blocks[2 + count++] = shg_value_block(ctx, param->grad);
         if (count == SHG_OPTIM_BATCH || (count > 0 && i + 1 == optim->params->count)) {
             shg_world_launch(&ctx->world, &shg_kernel_optim_squares, blocks, 2 + count, &count);
@@ -224,9 +225,9 @@ shg_status shg_optim_step(shg_optim *optim) {
     if (!shg_params_usable(optim->params, optim->name)) return shg_status_of(ctx);
     prepare(optim);
     if (optim->opts.clip_norm > 0 && !shg_failed(ctx)) {
-        shg_buffer *scratch = shg_world_take(&ctx->world, SHG_SQUARES_SCRATCH * sizeof(double));
+        shg_buffer *scratch = shg_world_allocate(&ctx->world, SHG_SQUARES_SCRATCH * sizeof(double));
         if (scratch) sum_squares(optim, scratch);
-        shg_device_give(&ctx->device, scratch);
+        shg_device_free(&ctx->device, scratch);
     }
     if (shg_agree(&ctx->world)) update(optim);
     return shg_status_of(ctx);

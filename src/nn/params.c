@@ -99,7 +99,7 @@ static shg_tensor append(shg_params *params, const char *op, const char *name, s
                          bool buffer) {
     shg_ctx *ctx = params->ctx;
     shg_scope_begin(ctx);
-    const shg_value *summed = shg_get(shg_summed(value), op);
+    const shg_value *summed = shg_get(shg_reduce_partial(value), op);
     shg_tensor copy = shg_adopt(ctx, summed ? shg_value_clone(ctx, summed, SHG_ORDER_DENSE) : NULL);
     if (!buffer) shg_require_grad(copy);
     size_t size = sizeof *params->entries;

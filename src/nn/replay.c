@@ -15,7 +15,7 @@ typedef struct {
     uint64_t signature;
     shg_tensor inputs[SHG_MAX_INPUTS], result; /* where the graph reads and writes */
     shg_buffer *workspace;                     /* and the rest of its memory, as a list */
-    shg_watch watch;
+    shg_capture_guard capture_guard;
     int64_t bytes_sent, messages_sent;
 } recording;
 
@@ -38,9 +38,9 @@ static void forget(shg_replay *replay) {
     shg_release(made->result);
     for (shg_buffer *buffer = made->workspace, *next = NULL; buffer; buffer = next) {
         next = buffer->next;
-        shg_device_give(device, buffer);
+        shg_device_free(device, buffer);
     }
-    shg_watch_free(&made->watch);
+    shg_capture_guard_free(&made->capture_guard);
     *made = (recording){0};
 }
 
@@ -92,11 +92,11 @@ static shg_tensor call(shg_replay *replay, const shg_tensor *inputs, int count, 
 }
 
 static shg_tensor rehearse(shg_replay *replay, const shg_tensor *inputs, int count) {
-    shg_watch watch;
-    shg_watch_begin(replay->ctx, &watch);
+    shg_capture_guard capture_guard;
+    shg_capture_guard_begin(replay->ctx, &capture_guard);
     shg_tensor result = call(replay, inputs, count, true);
-    replay->rehearsed = shg_watch_end(replay->ctx, &watch, result);
-    shg_watch_free(&watch);
+    replay->rehearsed = shg_capture_guard_end(replay->ctx, &capture_guard, result);
+    shg_capture_guard_free(&capture_guard);
     return result;
 }
 
@@ -110,13 +110,13 @@ static shg_tensor record(shg_replay *replay, const shg_tensor *inputs, int count
     int64_t bytes_before = ctx->world.bytes_sent, messages_before = ctx->world.messages_sent;
     uint64_t since = device->pool.clock;
 
-    shg_watch_begin(ctx, &made->watch);
+    shg_capture_guard_begin(ctx, &made->capture_guard);
     device->pool.pinned = true;
     device->backend->accelerator->record(device);
     made->result = shg_keep(call(replay, made->inputs, count, true));
     made->graph = device->backend->accelerator->finish(device);
     device->pool.pinned = false;
-    bool repeatable = shg_watch_end(ctx, &made->watch, made->result) && made->graph;
+    bool repeatable = shg_capture_guard_end(ctx, &made->capture_guard, made->result) && made->graph;
 
     made->workspace = shg_device_reserve(device, since);
     made->bytes_sent = ctx->world.bytes_sent - bytes_before;
@@ -151,12 +151,12 @@ static uint64_t signature_of(shg_ctx *ctx, const shg_tensor *inputs, int count) 
                      i);
         const shg_value *value = shg_failed(ctx) ? NULL : shg_get(inputs[i], "replay_run");
         if (!value) return 0;
-        const shg_dist *dist = &value->dist;
-        hash = shg_hash_word(shg_hash_word(hash, value->dtype), dist->partial);
-        for (int d = 0; d < dist->ndim; d++)
-            hash = shg_hash_word(shg_hash_word(hash, (uint64_t)dist->shape[d]),
-                                 dist->cuts[d] ? dist->cuts[d]->hash : 0);
-        hash = shg_hash_word(hash, (uint64_t)dist->ndim);
+        const shg_sharding *sharding = &value->sharding;
+        hash = shg_hash_word(shg_hash_word(hash, value->dtype), sharding->partial);
+        for (int d = 0; d < sharding->ndim; d++)
+            hash = shg_hash_word(shg_hash_word(hash, (uint64_t)sharding->shape[d]),
+                                 sharding->partitions[d] ? sharding->partitions[d]->hash : 0);
+        hash = shg_hash_word(hash, (uint64_t)sharding->ndim);
     }
     return hash;
 }
@@ -168,7 +168,8 @@ static shg_tensor run_on_accelerator(shg_replay *replay, const shg_tensor *input
     enum { NO_GRAPH, NO_REHEARSAL, VOTES };
     shg_ctx *ctx = replay->ctx;
     bool matches = replay->made.graph && replay->made.signature == signature;
-    int64_t votes[VOTES] = {[NO_GRAPH] = !matches || !shg_watch_renew(ctx, &replay->made.watch),
+    int64_t votes[VOTES] = {[NO_GRAPH] = !matches ||
+                                         !shg_capture_guard_renew(ctx, &replay->made.capture_guard),
                             [NO_REHEARSAL] = !replay->rehearsed || replay->rehearsal != signature};
     replay->rehearsed = false;
     replay->rehearsal = signature;

@@ -4,7 +4,7 @@
 #include "kernels/elementwise/kernel.h"
 #include "ops/elementwise/broadcast.h"
 
-void shg_pass_gradient(shg_back *back) {
+void shg_identity_vjp(shg_vjp *back) {
     for (int i = 0; i < back->input_count; i++) back->gx[i] = back->gy[0];
 }
 
@@ -18,7 +18,7 @@ static void identity_forward(shg_call *call) {
     call->blocks[0] = call->blocks[1];
 }
 
-static const shg_op identity_op = {"identity", identity_rule, identity_forward, shg_pass_gradient,
+static const shg_op identity_op = {"identity", identity_rule, identity_forward, shg_identity_vjp,
                                    .view = true};
 
 shg_tensor shg_identity(shg_tensor x) {
@@ -30,58 +30,59 @@ static bool tie_rule(shg_call *call) {
     return identity_rule(call);
 }
 
-static void tie_backward(shg_back *back) {
+static void tie_vjp(shg_vjp *back) {
     back->gx[0] = back->gy[0];
 }
 
 shg_tensor shg_tied(shg_tensor x, shg_tensor anchor) {
-    static const shg_op op = {"identity", tie_rule, identity_forward, tie_backward, .view = true};
+    static const shg_op op = {"identity", tie_rule, identity_forward, tie_vjp, .view = true};
     return shg_apply(&op, (shg_tensor[]){x, anchor}, 2, NULL, 0);
 }
 
 static bool redistribute_rule(shg_call *call) {
-    const shg_dist *dist = call->attrs;
-    if (!shg_same_shape(dist, &call->in[0].dist))
-        return shg_refuse(call, "the shape must be %s", shg_dist_text(dist).chars);
-    if (dist->partial && call->in[0].dtype == SHG_BOOL)
+    const shg_sharding *sharding = call->attrs;
+    if (!shg_same_shape(sharding, &call->in[0].sharding))
+        return shg_refuse(call, "the shape must be %s", shg_sharding_text(sharding).chars);
+    if (sharding->partial && call->in[0].dtype == SHG_BOOL)
         return shg_refuse(call, "bools cannot be a partial sum");
     identity_rule(call);
-    call->out[0].dist = *dist;
+    call->out[0].sharding = *sharding;
     return true;
 }
 
 static void redistribute_forward(shg_call *call) {
-    shg_exchange exchange = {.from = &call->in[0].dist, .to = &call->out[0].dist};
+    shg_exchange exchange = {.from = &call->in[0].sharding, .to = &call->out[0].sharding};
     shg_run_exchange(call->world, &exchange, &call->blocks[0], &call->blocks[1]);
 }
 
 static const shg_op redistribute_op = {.name = "redistribute",
                                        .rule = redistribute_rule,
                                        .forward = redistribute_forward,
-                                       .backward = shg_pass_gradient};
+                                       .vjp = shg_identity_vjp};
 
-shg_tensor shg_to_dist(shg_tensor x, const shg_dist *dist) {
+shg_tensor shg_to_sharding(shg_tensor x, const shg_sharding *sharding) {
     const shg_value *value = shg_get(x, redistribute_op.name);
     if (!value) return shg_poison(x.ctx);
-    if (shg_dist_equal(&value->dist, dist)) return x;
-    shg_dist wanted = *dist;
+    if (shg_sharding_equal(&value->sharding, sharding)) return x;
+    shg_sharding wanted = *sharding;
     return shg_apply(&redistribute_op, &x, 1, &wanted, 0);
 }
 
-shg_tensor shg_summed(shg_tensor x) {
+shg_tensor shg_reduce_partial(shg_tensor x) {
     const shg_value *value = shg_get(x, redistribute_op.name);
     if (!value) return shg_poison(x.ctx);
-    shg_dist dist = value->dist;
-    dist.partial = 0;
-    return shg_to_dist(x, &dist);
+    shg_sharding sharding = value->sharding;
+    sharding.partial = 0;
+    return shg_to_sharding(x, &sharding);
 }
 
 shg_tensor shg_redistribute(shg_tensor x, const shg_layout *layout) {
     const shg_value *value = shg_get(x, redistribute_op.name);
-    shg_dist dist;
-    if (!value || !shg_place(x.ctx, redistribute_op.name, shg_shape(x), layout, &dist))
+    shg_sharding sharding;
+    if (!value || !shg_place(x.ctx, redistribute_op.name, shg_shape(x), layout, &sharding))
         return shg_poison(x.ctx);
-    return shg_dist_equal(&value->dist, &dist) ? shg_identity(x) : shg_to_dist(x, &dist);
+    return shg_sharding_equal(&value->sharding, &sharding) ? shg_identity(x)
+                                                           : shg_to_sharding(x, &sharding);
 }
 
 static bool cast_rule(shg_call *call) {
@@ -89,7 +90,7 @@ static bool cast_rule(shg_call *call) {
     if ((unsigned)dtype > SHG_BOOL) return shg_refuse(call, "%d is not a type", (int)dtype);
     /* Rounding each term of a sum is not rounding the sum. */
     bool narrows = shg_is_double(call->in[0].dtype) && !shg_is_double(dtype);
-    if (!shg_is_float(dtype) || narrows) call->in[0].dist.partial = 0;
+    if (!shg_is_float(dtype) || narrows) call->in[0].sharding.partial = 0;
     identity_rule(call);
     call->out[0].dtype = dtype;
     return true;
@@ -100,7 +101,7 @@ static void cast_forward(shg_call *call) {
 }
 
 static const shg_op cast_op = {
-    .name = "cast", .rule = cast_rule, .forward = cast_forward, .backward = shg_pass_gradient};
+    .name = "cast", .rule = cast_rule, .forward = cast_forward, .vjp = shg_identity_vjp};
 
 shg_tensor shg_to_dtype(shg_tensor x, shg_dtype dtype) {
     const shg_value *value = shg_get(x, cast_op.name);

@@ -23,7 +23,7 @@ static bool draws_rule(shg_call *call) {
 
 static void draws_forward(shg_call *call) {
     shg_random_params params = {.key = *(const uint64_t *)call->attrs};
-    memcpy(params.global_shape, call->out[0].dist.shape, sizeof params.global_shape);
+    memcpy(params.global_shape, call->out[0].sharding.shape, sizeof params.global_shape);
     shg_world_launch(call->world, &shg_kernel_random, call->blocks, 1, &params);
 }
 
@@ -38,8 +38,8 @@ shg_tensor shg_dropout(shg_tensor x, double rate, uint64_t key) {
         return shg_fail(ctx, SHG_ERR_ARGUMENT, "dropout: the rate is %g, but must be from 0 to 1",
                         rate);
     shg_scope_begin(ctx);
-    shg_dist dist;
-    x = shg_real_input(x, "dropout", 0, &dist);
+    shg_sharding sharding;
+    x = shg_real_input(x, "dropout", 0, &sharding);
     if (rate == 0 || ctx->tape.evaluating > 0) return shg_scope_end(ctx, shg_identity(x));
     shg_tensor draws = shg_apply(&draws_op, &x, 1, &key, sizeof key);
     shg_tensor kept = shg_greater_equal(draws, shg_scalar_like(draws, rate));

@@ -18,14 +18,15 @@ static const shg_op local_op;
 static bool local_rule(shg_call *call) {
     const local_attrs *attrs = call->attrs;
     shg_spec *in = &call->in[0], *out = &call->out[0];
-    if (!shg_is_float(in->dtype)) in->dist.partial = 0;
+    if (!shg_is_float(in->dtype)) in->sharding.partial = 0;
     in->dtype = shg_float_dtype(in->dtype);
     in->order = SHG_ORDER_ANY;
-    for (int i = 0; i < attrs->params.count; i++) in->dist.cuts[attrs->params.axes[i].dim] = NULL;
-    out->dtype = attrs->real ? shg_real_dtype(in->dtype) : shg_complex_dtype(in->dtype);
-    out->dist = in->dist;
     for (int i = 0; i < attrs->params.count; i++)
-        out->dist.shape[attrs->params.axes[i].dim] = attrs->sizes[i];
+        in->sharding.partitions[attrs->params.axes[i].dim] = NULL;
+    out->dtype = attrs->real ? shg_real_dtype(in->dtype) : shg_complex_dtype(in->dtype);
+    out->sharding = in->sharding;
+    for (int i = 0; i < attrs->params.count; i++)
+        out->sharding.shape[attrs->params.axes[i].dim] = attrs->sizes[i];
     return true;
 }
 
@@ -33,7 +34,7 @@ static void local_forward(shg_call *call) {
     shg_launch(call, &shg_kernel_fft, &((const local_attrs *)call->attrs)->params);
 }
 
-static void local_backward(shg_back *back) {
+static void local_vjp(shg_vjp *back) {
     const shg_fft_params *params = &((const local_attrs *)back->attrs)->params;
     local_attrs adjoint = {.params = *params, .real = shg_is_real(back->in[0].dtype)};
     adjoint.params.sign = -params->sign;
@@ -41,13 +42,13 @@ static void local_backward(shg_back *back) {
         shg_fft_axis axis = params->axes[params->count - 1 - i];
         if (axis.half) axis.half = axis.half == SHG_HALF_IN ? SHG_HALF_OUT : SHG_HALF_IN;
         adjoint.params.axes[i] = axis;
-        adjoint.sizes[i] = back->in[0].dist.shape[axis.dim];
+        adjoint.sizes[i] = back->in[0].sharding.shape[axis.dim];
     }
     back->gx[0] = shg_apply(&local_op, back->gy, 1, &adjoint, sizeof adjoint);
 }
 
 static const shg_op local_op = {
-    .name = "fft", .rule = local_rule, .forward = local_forward, .backward = local_backward};
+    .name = "fft", .rule = local_rule, .forward = local_forward, .vjp = local_vjp};
 
 typedef struct {
     const char *name;
@@ -55,8 +56,8 @@ typedef struct {
     int default_count; /* of axes; 0 for all */
 } fft_kind;
 
-/* A transform under way. Its axes form a ring: in ascending order, with a halved one last. Each cut
- * moves one place round it, onward for a forward transform and back for an inverse. */
+/* A transform under way. Its axes form a ring: in ascending order, with a halved one last. Each
+ * partition moves one place round it, onward for a forward transform and back for an inverse. */
 typedef struct {
     shg_ctx *ctx;
     fft_kind kind;
@@ -66,18 +67,18 @@ typedef struct {
     double scale;
     unsigned pending; /* a bit for each place in the ring that is still to be transformed */
     shg_tensor x;
-    shg_dist dist; /* of x */
+    shg_sharding sharding; /* of x */
 } transform;
 
 static bool read_dims(transform *t, shg_fft_opts *opts) {
-    int ndim = t->dist.ndim;
+    int ndim = t->sharding.ndim;
     const char *name = t->kind.name;
     if (opts->dims.count == 0) {
         int64_t count = t->kind.default_count ? t->kind.default_count : opts->lengths.count;
         if (count == 0) count = shg_max_i64(ndim, 1);
         if (count < 0 || count > ndim) {
             shg_fail(t->ctx, SHG_ERR_ARGUMENT, "%s: the shape %s has fewer than %" PRId64 " axes",
-                     name, shg_shape_text(ndim, t->dist.shape).chars, count);
+                     name, shg_shape_text(ndim, t->sharding.shape).chars, count);
             return false;
         }
         opts->dims.count = count;
@@ -94,13 +95,14 @@ static bool read_dims(transform *t, shg_fft_opts *opts) {
 
 /* Puts an axis in its place in the ring. A length of -1 is the input's own. */
 static bool add_axis(transform *t, int dim, int64_t length, bool halved) {
-    int64_t size = t->dist.shape[dim];
+    int64_t size = t->sharding.shape[dim];
     bool inverse = t->kind.inverse;
     if (length == -1) length = halved && inverse ? 2 * (size - 1) : size;
     if (length < 1) {
         shg_fail(t->ctx, SHG_ERR_ARGUMENT,
                  "%s: axis %d of %s would have the length %" PRId64 "; give .lengths of at least 1",
-                 t->kind.name, dim, shg_shape_text(t->dist.ndim, t->dist.shape).chars, length);
+                 t->kind.name, dim, shg_shape_text(t->sharding.ndim, t->sharding.shape).chars,
+                 length);
         return false;
     }
     int at = t->count++;
@@ -128,7 +130,7 @@ static bool read_options(transform *t, const shg_fft_opts *given) {
         bool halved = t->kind.real && i == opts.dims.count - 1;
         if (!add_axis(t, (int)opts.dims.at[i], length, halved)) return false;
     }
-    shg_dist largest = t->dist;
+    shg_sharding largest = t->sharding;
     double points = 1;
     for (int i = 0; i < t->count; i++) {
         int64_t *size = &largest.shape[t->axes[i].dim];
@@ -158,7 +160,7 @@ static void transform_places(transform *t, unsigned places) {
     for (int i = 0; i < t->count; i++) {
         int place = t->kind.inverse ? i : t->count - 1 - i;
         if (!(places >> place & 1)) continue;
-        attrs.sizes[attrs.params.count] = t->dist.shape[t->axes[place].dim] = t->sizes[place];
+        attrs.sizes[attrs.params.count] = t->sharding.shape[t->axes[place].dim] = t->sizes[place];
         attrs.params.axes[attrs.params.count++] = t->axes[place];
     }
     advance(t, shg_apply(&local_op, &t->x, 1, &attrs, sizeof attrs));
@@ -166,7 +168,8 @@ static void transform_places(transform *t, unsigned places) {
 
 static unsigned whole_places(const transform *t) {
     unsigned places = 0;
-    for (int i = 0; i < t->count; i++) places |= (unsigned)!t->dist.cuts[t->axes[i].dim] << i;
+    for (int i = 0; i < t->count; i++)
+        places |= (unsigned)!t->sharding.partitions[t->axes[i].dim] << i;
     return places;
 }
 
@@ -174,19 +177,20 @@ static int next_place(const transform *t, int place) {
     return (place + (t->kind.inverse ? t->count - 1 : 1)) % t->count;
 }
 
-/* With a whole axis in the ring, each cut moves once, to an axis that has been transformed. The
- * inverse puts off what it can, so that it retraces the forward transform. */
+/* With a whole axis in the ring, each partition moves once, to an axis that has been transformed.
+ * The inverse puts off what it can, so that it retraces the forward transform. */
 static void rotate(transform *t) {
     for (int place = 0; t->pending & ~whole_places(t); place = (place + 1) % t->count) {
         unsigned whole = whole_places(t);
         int target = next_place(t, place);
         if (!((t->pending & ~whole) >> place & 1) || !(whole >> target & 1)) continue;
         transform_places(t, t->kind.inverse ? 1U << target : whole);
-        const shg_cut *cut = t->dist.cuts[t->axes[place].dim];
-        shg_dist_set_cut(&t->dist, t->axes[target].dim,
-                         shg_cut_moved(&t->ctx->world, cut, t->sizes[target]));
+        const shg_partition *partition = t->sharding.partitions[t->axes[place].dim];
+        shg_sharding_set_partition(
+            &t->sharding, t->axes[target].dim,
+            shg_partition_moved(&t->ctx->world, partition, t->sizes[target]));
         if (shg_failed(t->ctx)) return;
-        advance(t, shg_to_dist(t->x, &t->dist));
+        advance(t, shg_to_sharding(t->x, &t->sharding));
     }
     transform_places(t, t->pending);
 }
@@ -194,33 +198,35 @@ static void rotate(transform *t) {
 /* With none, each axis in turn lends its ranks to another. */
 static void take_turns(transform *t) {
     shg_world *world = &t->ctx->world;
-    shg_dist result = t->dist;
+    shg_sharding result = t->sharding;
     for (int place = 0; place < t->count; place++) {
         int target = next_place(t, place), dim = t->axes[target].dim;
-        const shg_cut *cut = t->dist.cuts[t->axes[place].dim];
-        bool stays = target == place && t->sizes[place] == t->dist.shape[dim];
+        const shg_partition *partition = t->sharding.partitions[t->axes[place].dim];
+        bool stays = target == place && t->sizes[place] == t->sharding.shape[dim];
         result.shape[dim] = t->sizes[target];
-        result.cuts[dim] = stays ? cut : shg_cut_moved(world, cut, t->sizes[target]);
+        result.partitions[dim] =
+            stays ? partition : shg_partition_moved(world, partition, t->sizes[target]);
     }
     for (int i = 0; i < t->count; i++) {
         int place = t->kind.inverse ? i : t->count - 1 - i, dim = t->axes[place].dim;
-        shg_dist_move_cut(world, &t->dist, dim, ((1U << t->dist.ndim) - 1) & ~(1U << dim));
-        advance(t, shg_to_dist(t->x, &t->dist));
+        shg_sharding_move_partition(world, &t->sharding, dim,
+                                    ((1U << t->sharding.ndim) - 1) & ~(1U << dim));
+        advance(t, shg_to_sharding(t->x, &t->sharding));
         transform_places(t, 1U << place);
     }
-    advance(t, shg_to_dist(t->x, &result));
+    advance(t, shg_to_sharding(t->x, &result));
 }
 
 static shg_tensor run(fft_kind kind, shg_tensor x, const shg_fft_opts *opts) {
     shg_value *value = shg_get(x, kind.name);
     if (!value) return shg_poison(x.ctx);
-    transform t = {.ctx = x.ctx, .kind = kind, .dist = value->dist};
+    transform t = {.ctx = x.ctx, .kind = kind, .sharding = value->sharding};
     if (kind.real && !kind.inverse && shg_is_complex(value->dtype))
         return shg_fail(t.ctx, SHG_ERR_ARGUMENT,
                         "%s: the input is %s; use fftn, or take shg_real()", kind.name,
                         shg_dtype_name(value->dtype));
     if (!read_options(&t, opts)) return shg_poison(t.ctx);
-    if (!shg_is_float(value->dtype)) t.dist.partial = 0;
+    if (!shg_is_float(value->dtype)) t.sharding.partial = 0;
     shg_scope_begin(t.ctx);
     t.x = shg_share(t.ctx, value);
     if (whole_places(&t))

@@ -5,7 +5,8 @@
 #include "autograd/op.h"
 
 /* `x` with its pending sums taken, and integers made float32; perhaps `x` itself, so call it in a
- * scope. It sets `dist`, or fails the context if `x` is complex or has fewer than `ndim` axes. */
-shg_tensor shg_real_input(shg_tensor x, const char *name, int64_t ndim, shg_dist *dist);
+ * scope. It sets `sharding`, or fails the context if `x` is complex or has fewer than `ndim` axes.
+ */
+shg_tensor shg_real_input(shg_tensor x, const char *name, int64_t ndim, shg_sharding *sharding);
 
 #endif

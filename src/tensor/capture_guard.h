@@ -5,19 +5,19 @@
 #include "tensor/value.h"
 
 typedef struct {
-    struct shg_watched *tensors; /* those from before the stretch; after it, those that it used */
+    struct shg_guarded *tensors; /* those from before the stretch; after it, those that it used */
     int64_t count;
     int64_t live_bytes, host_turns, plans_dropped;
     uint64_t keys_drawn;
     int no_grad, evaluating;
-} shg_watch;
+} shg_capture_guard;
 
-void shg_watch_begin(shg_ctx *ctx, shg_watch *watch);
+void shg_capture_guard_begin(shg_ctx *ctx, shg_capture_guard *capture_guard);
 /* Whether the stretch kept to the device, and left only `result` behind, in memory of its own. */
-bool shg_watch_end(shg_ctx *ctx, shg_watch *watch, shg_tensor result);
+bool shg_capture_guard_end(shg_ctx *ctx, shg_capture_guard *capture_guard, shg_tensor result);
 /* Tells the tensors that the stretch wrote that they will change again. Returns whether all that
  * it used is still as it was, and where it was. */
-bool shg_watch_renew(shg_ctx *ctx, const shg_watch *watch);
-void shg_watch_free(shg_watch *watch);
+bool shg_capture_guard_renew(shg_ctx *ctx, const shg_capture_guard *capture_guard);
+void shg_capture_guard_free(shg_capture_guard *capture_guard);
 
 #endif

@@ -99,7 +99,7 @@ shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *opts, const shg_backend 
     open_device(ctx, &known, backend);
     shg_profile_open(ctx);
     if (shg_agree(&ctx->world)) shg_links_open(&ctx->world);
-    ctx->opened = shg_settle(&ctx->world) == SHG_OK;
+    ctx->opened = shg_consensus_wait(&ctx->world) == SHG_OK;
     return ctx;
 }
 
@@ -167,7 +167,7 @@ shg_dims shg_mesh_coords(const shg_ctx *ctx) {
 shg_status shg_check(shg_ctx *ctx) {
     if (!ctx) return SHG_ERR_USAGE;
     shg_note_name(&ctx->world, "check");
-    return shg_settle(&ctx->world);
+    return shg_consensus_wait(&ctx->world);
 }
 
 /* The rank that failed first may have skipped calls that draw keys. */

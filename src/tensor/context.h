@@ -43,7 +43,7 @@ struct shg_ctx {
     shg_handles handles;
     shg_tape tape;
     struct shg_layout *layouts;
-    int cuts_kept; /* by the last collection */
+    int partitions_kept; /* by the last collection */
     shg_owned *owned;
     struct shg_profile *profile;
 };
@@ -79,7 +79,7 @@ bool shg_check_shape(shg_ctx *ctx, const char *name, int64_t ndim, const int64_t
 
 /* Checks the shape and applies a layout, which may be null, to it. */
 bool shg_place(shg_ctx *ctx, const char *name, shg_dims shape, const shg_layout *layout,
-               shg_dist *dist);
+               shg_sharding *sharding);
 
 void shg_own(shg_ctx *ctx, shg_owned *owned);
 void shg_disown(shg_ctx *ctx, shg_owned *owned);

@@ -22,7 +22,7 @@ static bool cross(shg_ctx *ctx, const shg_block *device, const shg_block *host, 
     void *host_twin =
         shg_block_has_order(host, SHG_ORDER_DENSE) ? NULL : shg_host_alloc(world, bytes);
     shg_buffer *device_twin =
-        shg_block_has_order(device, SHG_ORDER_DENSE) ? NULL : shg_world_take(world, bytes);
+        shg_block_has_order(device, SHG_ORDER_DENSE) ? NULL : shg_world_allocate(world, bytes);
     shg_block near =
         shg_dense_block(host_twin ? host_twin : host->data, host->dtype, host->ndim, host->shape);
     shg_block far = near;
@@ -39,7 +39,7 @@ static bool cross(shg_ctx *ctx, const shg_block *device, const shg_block *host, 
         if (host_twin) copy_on_host(ctx, host, &near);
     }
     if (ctx->device.broken) shg_fail(ctx, SHG_ERR_DEVICE, "%s", ctx->device.why);
-    shg_device_give(&ctx->device, device_twin);
+    shg_device_free(&ctx->device, device_twin);
     free(host_twin);
     return !shg_failed(ctx);
 }

@@ -7,20 +7,21 @@
 #include "dist/transport.h"
 #include "tensor/value.h"
 
-enum { CUTS_BEFORE_COLLECTING = 2048 };
+enum { PARTITIONS_BEFORE_COLLECTING = 2048 };
 
 struct shg_layout {
     struct shg_layout *next;
     shg_ctx *ctx;
     int placements[SHG_MAX_MESH];
-    const shg_cut *cuts[SHG_MAX_MESH]; /* given sizes, under each mesh axis of their cut */
+    const shg_partition
+        *partitions[SHG_MAX_MESH]; /* given sizes, under each mesh axis of their partition */
 };
 
 static const shg_layout *intern(shg_layout wanted) {
     shg_ctx *ctx = wanted.ctx;
     for (const shg_layout *known = ctx->layouts; known; known = known->next)
         if (memcmp(known->placements, wanted.placements, sizeof wanted.placements) == 0 &&
-            memcmp(known->cuts, wanted.cuts, sizeof wanted.cuts) == 0)
+            memcmp(known->partitions, wanted.partitions, sizeof wanted.partitions) == 0)
             return known;
     shg_layout *layout = shg_host_alloc(&ctx->world, sizeof *layout);
     if (!layout) return NULL;
@@ -78,20 +79,20 @@ const shg_layout *shg_with_sizes(const shg_layout *layout, int dim, const int64_
     }
     if (shg_failed(ctx)) return NULL;
     shg_layout sized = *layout;
-    const shg_cut *cut = shg_cut_sized(&ctx->world, axes, sizes);
+    const shg_partition *partition = shg_partition_sized(&ctx->world, axes, sizes);
     for (int a = 0; a < SHG_MAX_MESH; a++)
-        if (shg_cut_axes(cut) >> a & 1) sized.cuts[a] = cut;
+        if (shg_partition_axes(partition) >> a & 1) sized.partitions[a] = partition;
     return intern(sized);
 }
 
-static shg_layout describe(shg_ctx *ctx, const shg_dist *dist) {
+static shg_layout describe(shg_ctx *ctx, const shg_sharding *sharding) {
     shg_layout layout = {.ctx = ctx};
     for (int a = 0; a < SHG_MAX_MESH; a++) {
-        layout.placements[a] = dist->partial >> a & 1 ? SHG_PARTIAL : SHG_REPLICATE;
-        for (int d = 0; d < dist->ndim; d++) {
-            if (!(shg_cut_axes(dist->cuts[d]) >> a & 1)) continue;
+        layout.placements[a] = sharding->partial >> a & 1 ? SHG_PARTIAL : SHG_REPLICATE;
+        for (int d = 0; d < sharding->ndim; d++) {
+            if (!(shg_partition_axes(sharding->partitions[d]) >> a & 1)) continue;
             layout.placements[a] = d;
-            layout.cuts[a] = dist->cuts[d];
+            layout.partitions[a] = sharding->partitions[d];
         }
     }
     return layout;
@@ -99,13 +100,13 @@ static shg_layout describe(shg_ctx *ctx, const shg_dist *dist) {
 
 const shg_layout *shg_layout_of(shg_tensor x) {
     const shg_value *value = shg_get(x, "layout_of");
-    return value ? intern(describe(x.ctx, &value->dist)) : NULL;
+    return value ? intern(describe(x.ctx, &value->sharding)) : NULL;
 }
 
 shg_dims shg_placements(shg_tensor x) {
     const shg_value *value = shg_peek(x);
     if (!value) return SHG_NO_DIMS;
-    shg_layout layout = describe(x.ctx, &value->dist);
+    shg_layout layout = describe(x.ctx, &value->sharding);
     shg_dims placements = {.count = x.ctx->world.mesh.ndim};
     for (int a = 0; a < placements.count; a++) placements.at[a] = layout.placements[a];
     return placements;
@@ -114,65 +115,65 @@ shg_dims shg_placements(shg_tensor x) {
 /* Which mesh axes split each tensor axis, and with what given sizes. */
 typedef struct {
     shg_axes axes[SHG_MAX_DIMS];
-    const shg_cut *given[SHG_MAX_DIMS];
+    const shg_partition *given[SHG_MAX_DIMS];
 } assignment;
 
-/* Checks the arguments, and starts `dist` with the shape and the pending sums. */
+/* Checks the arguments, and starts `sharding` with the shape and the pending sums. */
 static bool assign(shg_ctx *ctx, const char *name, shg_dims shape, const shg_layout *layout,
-                   shg_dist *dist, assignment *found) {
+                   shg_sharding *sharding, assignment *found) {
     *found = (assignment){{0}, {0}};
-    *dist = (shg_dist){0};
+    *sharding = (shg_sharding){0};
     if (shg_failed(ctx) || !shg_check_shape(ctx, name, shape.count, shape.at)) return false;
-    *dist = shg_dist_whole((int)shape.count, shape.at);
+    *sharding = shg_sharding_replicated((int)shape.count, shape.at);
     if (layout && layout->ctx != ctx)
         shg_fail(ctx, SHG_ERR_USAGE, "%s: the layout belongs to another context", name);
     for (int a = 0; layout && a < SHG_MAX_MESH && !shg_failed(ctx); a++) {
         int placement = layout->placements[a], dim = 0;
         shg_axes axis = shg_mesh_axes(&ctx->world.mesh) & 1U << a;
-        if (placement == SHG_PARTIAL) dist->partial |= axis;
+        if (placement == SHG_PARTIAL) sharding->partial |= axis;
         if (!names_axis(placement)) continue;
-        if (placement < -dist->ndim || placement >= dist->ndim) {
+        if (placement < -sharding->ndim || placement >= sharding->ndim) {
             shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the layout splits axis %d, which shape %s lacks",
-                     name, placement, shg_dist_text(dist).chars);
+                     name, placement, shg_sharding_text(sharding).chars);
             break;
         }
-        dim = placement < 0 ? placement + dist->ndim : placement;
+        dim = placement < 0 ? placement + sharding->ndim : placement;
         found->axes[dim] |= axis;
-        if (layout->cuts[a]) found->given[dim] = layout->cuts[a];
+        if (layout->partitions[a]) found->given[dim] = layout->partitions[a];
     }
     return !shg_failed(ctx);
 }
 
 bool shg_place(shg_ctx *ctx, const char *name, shg_dims shape, const shg_layout *layout,
-               shg_dist *dist) {
+               shg_sharding *sharding) {
     assignment found;
-    if (!assign(ctx, name, shape, layout, dist, &found)) return false;
-    for (int d = 0; d < dist->ndim; d++) {
-        const shg_cut *given = found.given[d];
+    if (!assign(ctx, name, shape, layout, sharding, &found)) return false;
+    for (int d = 0; d < sharding->ndim; d++) {
+        const shg_partition *given = found.given[d];
         if (given && (given->axes != found.axes[d] || given->offsets[given->parts] != shape.at[d]))
             shg_fail(ctx, SHG_ERR_ARGUMENT,
                      "%s: the layout's %d shards add up to %" PRId64
                      ", which does not fit axis %d of shape %s",
                      name, given->parts, given->offsets[given->parts], d,
-                     shg_shape_text(dist->ndim, dist->shape).chars);
+                     shg_shape_text(sharding->ndim, sharding->shape).chars);
         else if (found.axes[d])
-            dist->cuts[d] =
-                given ? given : shg_cut_even(&ctx->world, found.axes[d], shape.at[d], 1);
+            sharding->partitions[d] =
+                given ? given : shg_partition_even(&ctx->world, found.axes[d], shape.at[d], 1);
     }
     return !shg_failed(ctx);
 }
 
 /* Sets one axis from all the ranks' shapes. Ranks that hold the same part must agree on its size.
  */
-static void place_axis(shg_ctx *ctx, const char *name, shg_dist *dist, int dim, shg_axes axes,
-                       const shg_dims *shapes, int64_t *sizes) {
+static void place_axis(shg_ctx *ctx, const char *name, shg_sharding *sharding, int dim,
+                       shg_axes axes, const shg_dims *shapes, int64_t *sizes) {
     const shg_mesh_view *mesh = &ctx->world.mesh;
-    shg_cut pattern = {.axes = axes};
+    shg_partition pattern = {.axes = axes};
     int64_t total = 0;
     for (int p = 0; p < mesh->ranks; p++) sizes[p] = -1;
     for (int rank = 0; rank < mesh->ranks; rank++) {
         shg_mesh_view view = shg_mesh_seen_by(mesh, rank);
-        int64_t *size = &sizes[shg_cut_part(&pattern, &view)], own = shapes[rank].at[dim];
+        int64_t *size = &sizes[shg_partition_part(&pattern, &view)], own = shapes[rank].at[dim];
         if (*size < 0) total = shg_min_i64(total + own, SHG_MAX_ELEMENTS + 1);
         if (*size >= 0 && *size != own)
             shg_fail(ctx, SHG_ERR_ARGUMENT,
@@ -181,44 +182,45 @@ static void place_axis(shg_ctx *ctx, const char *name, shg_dist *dist, int dim, 
                      name, dim, rank, own, *size);
         *size = own;
     }
-    dist->shape[dim] = total;
-    if (!shg_failed(ctx)) dist->cuts[dim] = shg_cut_sized(&ctx->world, axes, sizes);
+    sharding->shape[dim] = total;
+    if (!shg_failed(ctx)) sharding->partitions[dim] = shg_partition_sized(&ctx->world, axes, sizes);
 }
 
 bool shg_place_blocks(shg_ctx *ctx, const char *name, shg_dims local_shape,
-                      const shg_layout *layout, shg_dist *dist) {
+                      const shg_layout *layout, shg_sharding *sharding) {
     assignment found;
-    if (!assign(ctx, name, local_shape, layout, dist, &found)) return false;
+    if (!assign(ctx, name, local_shape, layout, sharding, &found)) return false;
     shg_world *world = &ctx->world;
     size_t ranks = (size_t)world->mesh.ranks;
     shg_dims *shapes = shg_host_alloc(world, ranks * sizeof *shapes);
     int64_t *sizes = shg_host_alloc(world, ranks * sizeof *sizes);
-    shg_note_call(world, shg_hash_bytes((uint64_t)dist->ndim, found.axes, sizeof found.axes));
+    shg_note_call(world, shg_hash_bytes((uint64_t)sharding->ndim, found.axes, sizeof found.axes));
     if (shg_host_all_gather(world, &local_shape, sizeof local_shape, shapes))
-        for (int d = 0; d < dist->ndim; d++)
-            place_axis(ctx, name, dist, d, found.axes[d], shapes, sizes);
+        for (int d = 0; d < sharding->ndim; d++)
+            place_axis(ctx, name, sharding, d, found.axes[d], shapes, sizes);
     free(shapes);
     free(sizes);
-    return !shg_failed(ctx) && shg_check_shape(ctx, name, dist->ndim, dist->shape);
+    return !shg_failed(ctx) && shg_check_shape(ctx, name, sharding->ndim, sharding->shape);
 }
 
-static void mark(const shg_cut *const *cuts, int count) {
+static void mark(const shg_partition *const *partitions, int count) {
     for (int i = 0; i < count; i++)
-        if (cuts[i]) ((shg_cut *)cuts[i])->marked = true;
+        if (partitions[i]) ((shg_partition *)partitions[i])->marked = true;
 }
 
 static void mark_value(shg_ctx *ctx, shg_value *value) {
     (void)ctx;
-    mark(value->dist.cuts, value->dist.ndim);
+    mark(value->sharding.partitions, value->sharding.ndim);
 }
 
-void shg_collect_cuts(shg_ctx *ctx) {
-    if (ctx->world.cut_count < CUTS_BEFORE_COLLECTING + 2 * ctx->cuts_kept) return;
+void shg_collect_partitions(shg_ctx *ctx) {
+    if (ctx->world.partition_count < PARTITIONS_BEFORE_COLLECTING + 2 * ctx->partitions_kept)
+        return;
     shg_each_value(ctx, mark_value);
     for (const shg_layout *layout = ctx->layouts; layout; layout = layout->next)
-        mark(layout->cuts, SHG_MAX_MESH);
-    shg_sweep_cuts(&ctx->world);
-    ctx->cuts_kept = ctx->world.cut_count;
+        mark(layout->partitions, SHG_MAX_MESH);
+    shg_sweep_partitions(&ctx->world);
+    ctx->partitions_kept = ctx->world.partition_count;
 }
 
 void shg_free_layouts(shg_ctx *ctx) {

@@ -7,7 +7,7 @@
 
 static shg_storage *storage_new(shg_ctx *ctx, size_t bytes) {
     shg_storage *storage = shg_host_alloc(&ctx->world, sizeof *storage);
-    shg_buffer *buffer = storage ? shg_world_take(&ctx->world, bytes) : NULL;
+    shg_buffer *buffer = storage ? shg_world_allocate(&ctx->world, bytes) : NULL;
     if (!buffer) {
         free(storage);
         return NULL;
@@ -18,13 +18,13 @@ static shg_storage *storage_new(shg_ctx *ctx, size_t bytes) {
 
 static void storage_unref(shg_ctx *ctx, shg_storage *storage) {
     if (!storage || --storage->refs > 0) return;
-    shg_device_give(&ctx->device, storage->buffer);
+    shg_device_free(&ctx->device, storage->buffer);
     free(storage);
 }
 
 /* Takes over a reference to `storage`, which may be null after a failure. */
 static shg_value *value_over(shg_ctx *ctx, shg_storage *storage, shg_dtype dtype,
-                             const shg_dist *dist, const int64_t *strides) {
+                             const shg_sharding *sharding, const int64_t *strides) {
     shg_value *value = storage ? shg_host_alloc(&ctx->world, sizeof *value) : NULL;
     if (!value) {
         storage_unref(ctx, storage);
@@ -32,38 +32,39 @@ static shg_value *value_over(shg_ctx *ctx, shg_storage *storage, shg_dtype dtype
     }
     value->refs = 1;
     value->dtype = dtype;
-    value->dist = *dist;
+    value->sharding = *sharding;
     value->storage = storage;
     memcpy(value->strides, strides, sizeof value->strides);
     return value;
 }
 
-static shg_value *allocate(shg_ctx *ctx, const shg_dist *dist, const shg_block *block,
+static shg_value *allocate(shg_ctx *ctx, const shg_sharding *sharding, const shg_block *block,
                            int64_t span) {
     if (shg_failed(ctx)) return NULL;
     shg_storage *storage = storage_new(ctx, (size_t)(span * shg_dtype_size(block->dtype)));
-    return value_over(ctx, storage, block->dtype, dist, block->strides);
+    return value_over(ctx, storage, block->dtype, sharding, block->strides);
 }
 
-shg_value *shg_value_new(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist, shg_order order) {
-    shg_block block = shg_dist_block(dist, &ctx->world.mesh, dtype);
-    return allocate(ctx, dist, &block, shg_block_set_order(&block, order));
+shg_value *shg_value_new(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding,
+                         shg_order order) {
+    shg_block block = shg_sharding_block(sharding, &ctx->world.mesh, dtype);
+    return allocate(ctx, sharding, &block, shg_block_set_order(&block, order));
 }
 
-shg_value *shg_value_new_like(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist,
+shg_value *shg_value_new_like(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding,
                               const shg_block *model) {
-    shg_block block = shg_dist_block(dist, &ctx->world.mesh, dtype);
-    return allocate(ctx, dist, &block, shg_block_set_order_like(&block, model));
+    shg_block block = shg_sharding_block(sharding, &ctx->world.mesh, dtype);
+    return allocate(ctx, sharding, &block, shg_block_set_order_like(&block, model));
 }
 
-shg_value *shg_value_wrap(shg_ctx *ctx, const shg_dist *dist, const shg_block *block) {
+shg_value *shg_value_wrap(shg_ctx *ctx, const shg_sharding *sharding, const shg_block *block) {
     shg_storage *storage = shg_host_alloc(&ctx->world, sizeof *storage);
     if (storage) *storage = (shg_storage){1, NULL, block->data};
-    return value_over(ctx, storage, block->dtype, dist, block->strides);
+    return value_over(ctx, storage, block->dtype, sharding, block->strides);
 }
 
 shg_value *shg_value_clone(shg_ctx *ctx, const shg_value *value, shg_order order) {
-    shg_value *clone = shg_value_new(ctx, value->dtype, &value->dist, order);
+    shg_value *clone = shg_value_new(ctx, value->dtype, &value->sharding, order);
     if (!clone) return NULL;
     shg_block blocks[] = {shg_value_block(ctx, clone), shg_value_block(ctx, value)};
     shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
@@ -73,7 +74,8 @@ shg_value *shg_value_clone(shg_ctx *ctx, const shg_value *value, shg_order order
 shg_value *shg_value_alias(shg_ctx *ctx, const shg_value *value) {
     if (!value->storage->buffer) return shg_value_clone(ctx, value, SHG_ORDER_DENSE);
     value->storage->refs++;
-    shg_value *alias = value_over(ctx, value->storage, value->dtype, &value->dist, value->strides);
+    shg_value *alias =
+        value_over(ctx, value->storage, value->dtype, &value->sharding, value->strides);
     if (alias) alias->start = value->start;
     return alias;
 }
@@ -92,7 +94,7 @@ void shg_value_unref(shg_ctx *ctx, shg_value *value) {
 }
 
 shg_block shg_value_block(const shg_ctx *ctx, const shg_value *value) {
-    shg_block block = shg_dist_block(&value->dist, &ctx->world.mesh, value->dtype);
+    shg_block block = shg_sharding_block(&value->sharding, &ctx->world.mesh, value->dtype);
     block.data = value->storage->base ? value->storage->base + value->start : NULL;
     memcpy(block.strides, value->strides, sizeof block.strides);
     return block;

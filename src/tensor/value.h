@@ -21,7 +21,7 @@ typedef struct shg_origin {
 typedef struct shg_value {
     int refs;
     shg_dtype dtype;
-    shg_dist dist;
+    shg_sharding sharding;
     shg_storage *storage;
     int64_t start; /* bytes from the storage's base */
     int64_t strides[SHG_MAX_DIMS];
@@ -55,12 +55,13 @@ bool shg_take_use_mark(shg_tensor x);
 void shg_free_handles(shg_ctx *ctx);
 
 /* These give one reference, or fail the context and give null. New elements are not set. */
-shg_value *shg_value_new(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist, shg_order order);
+shg_value *shg_value_new(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding,
+                         shg_order order);
 /* With the axes nested in memory as those of `model` are. */
-shg_value *shg_value_new_like(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist,
+shg_value *shg_value_new_like(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding,
                               const shg_block *model);
 /* Over a user's memory. */
-shg_value *shg_value_wrap(shg_ctx *ctx, const shg_dist *dist, const shg_block *block);
+shg_value *shg_value_wrap(shg_ctx *ctx, const shg_sharding *sharding, const shg_block *block);
 /* The same elements, off the tape: shared, or copied if they lie in a user's memory. */
 shg_value *shg_value_alias(shg_ctx *ctx, const shg_value *value);
 shg_value *shg_value_clone(shg_ctx *ctx, const shg_value *value, shg_order order);

@@ -3,12 +3,12 @@
 #include "kernels/stencil/kernel.h"
 #include "support/testing.h"
 
-enum { MOST_KEYS = 70 };
+enum { MAX_KEYS = 70 };
 
 static void merging_sorts_stably(void **state) {
     (void)state;
-    for (int64_t count = 1; count <= MOST_KEYS; count++) {
-        uint64_t keys[2][MOST_KEYS], positions[2][MOST_KEYS];
+    for (int64_t count = 1; count <= MAX_KEYS; count++) {
+        uint64_t keys[2][MAX_KEYS], positions[2][MAX_KEYS];
         for (int64_t k = 0; k < count; k++) {
             keys[0][k] = shg_hash_word((uint64_t)count, (uint64_t)k) % 9;
             positions[0][k] = (uint64_t)k;
@@ -24,8 +24,8 @@ static void merging_sorts_stably(void **state) {
             }
         }
         for (int64_t k = 1; k < count; k++)
-            assert_true(keys[now][k - 1] * MOST_KEYS + positions[now][k - 1] <
-                        keys[now][k] * MOST_KEYS + positions[now][k]);
+            assert_true(keys[now][k - 1] * MAX_KEYS + positions[now][k - 1] <
+                        keys[now][k] * MAX_KEYS + positions[now][k]);
     }
 }
 

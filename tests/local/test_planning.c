@@ -17,7 +17,7 @@ static int open_world(void **state) {
 }
 
 static int close_world(void **state) {
-    shg_sweep_cuts(*state);
+    shg_sweep_partitions(*state);
     free(*state);
     return 0;
 }
@@ -37,15 +37,16 @@ static int64_t plan_sends(const shg_world *world, shg_exchange exchange, int *me
     return elements;
 }
 
-static shg_dist cube(shg_world *world, shg_axes first, shg_axes second, shg_axes third) {
-    shg_dist dist = shg_dist_whole(3, (int64_t[]){GRID, GRID, GRID});
+static shg_sharding cube(shg_world *world, shg_axes first, shg_axes second, shg_axes third) {
+    shg_sharding sharding = shg_sharding_replicated(3, (int64_t[]){GRID, GRID, GRID});
     shg_axes axes[] = {first, second, third};
-    for (int d = 0; d < 3; d++) dist.cuts[d] = shg_cut_even(world, axes[d], GRID, 1);
-    return dist;
+    for (int d = 0; d < 3; d++)
+        sharding.partitions[d] = shg_partition_even(world, axes[d], GRID, 1);
+    return sharding;
 }
 
 static void a_pencil_transpose_stays_in_its_row(void **state) {
-    shg_dist from = cube(*state, 1, 2, 0), to = cube(*state, 1, 0, 2);
+    shg_sharding from = cube(*state, 1, 2, 0), to = cube(*state, 1, 0, 2);
     int messages = 0;
     int64_t sent = plan_sends(*state, (shg_exchange){.from = &from, .to = &to}, &messages);
     assert_int_equal(messages, SIDE - 1);
@@ -53,7 +54,7 @@ static void a_pencil_transpose_stays_in_its_row(void **state) {
 }
 
 static void a_slab_transpose_reaches_every_rank(void **state) {
-    shg_dist from = cube(*state, 3, 0, 0), to = cube(*state, 0, 3, 0);
+    shg_sharding from = cube(*state, 3, 0, 0), to = cube(*state, 0, 3, 0);
     int messages = 0;
     int64_t sent = plan_sends(*state, (shg_exchange){.from = &from, .to = &to}, &messages);
     assert_int_equal(messages, RANKS - 1);
@@ -61,12 +62,12 @@ static void a_slab_transpose_reaches_every_rank(void **state) {
 }
 
 static void a_halo_of_slabs_has_two_neighbours(void **state) {
-    shg_dist from = cube(*state, 3, 0, 0), to = from;
+    shg_sharding from = cube(*state, 3, 0, 0), to = from;
     shg_index_map map = {0};
     for (int64_t part = 0; part < RANKS; part++)
         shg_map_range(*state, &map, 0, 4 * part, 4, 2 * part - 1, GRID, SHG_EDGE_PERIODIC);
     to.shape[0] = 4 * (int64_t)RANKS;
-    to.cuts[0] = shg_cut_even(*state, 3, to.shape[0], 1);
+    to.partitions[0] = shg_partition_even(*state, 3, to.shape[0], 1);
     int messages = 0;
     int64_t sent = plan_sends(*state, (shg_exchange){&from, &to, .map = &map}, &messages);
     assert_int_equal(messages, 2);

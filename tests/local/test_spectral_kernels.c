@@ -5,7 +5,7 @@
 #include "kernels/fno/reference.h"
 #include "support/testing.h"
 
-enum { MOST_BLOCKS = 10, TRIALS = 60 };
+enum { MAX_BLOCKS = 10, TRIALS = 60 };
 
 typedef struct {
     shg_device device;
@@ -29,7 +29,7 @@ static int64_t floats_in(const shg_block *block) {
 /* Runs both kernels on random data. Blocks are allocated exactly, for a sanitizer to guard. */
 static void compare(bench *b, const shg_kernel *kernel, shg_kernel_fn *reference, shg_block *blocks,
                     int outputs, int count, const void *params) {
-    shg_block wanted[MOST_BLOCKS];
+    shg_block wanted[MAX_BLOCKS];
     for (int i = 0; i < count; i++) {
         int64_t floats = floats_in(&blocks[i]);
         float *data = floats ? malloc((size_t)floats * sizeof *data) : NULL;
@@ -102,7 +102,7 @@ static void test_analyse(void **state) {
         scene s = draw_scene(b);
         int64_t channels = draw_channels(b);
         shg_block blocks[] = {with_channels(s.modes, channels), with_channels(s.field, channels)};
-        compare(b, &shg_kernel_analyse, shg_reference_analyse, blocks, 1, 2, &s.params);
+        compare(b, &shg_kernel_truncated_dft, shg_reference_analyse, blocks, 1, 2, &s.params);
     }
 }
 
@@ -192,7 +192,7 @@ static void test_long_sums_do_not_drift(void **state) {
         SHG_OK);
     for (int i = 0; i < 2; i++) assert_true(fabs(sums[i] / (0.1 * POINTS) - 1) < 1e-5);
     const shg_block mean[] = {shg_dense_block(sums, SHG_C64, 3, (int64_t[]){1, 1, 1}), blocks[3]};
-    assert_int_equal(shg_kernel_analyse.cpu[b->device.isa](
+    assert_int_equal(shg_kernel_truncated_dft.cpu[b->device.isa](
                          &b->device, mean, &(shg_spectral_params){{POINTS}, .inverse = true}),
                      SHG_OK);
     assert_true(fabs(sums[0] / 0.1 - 1) < 1e-5);

@@ -1,6 +1,6 @@
 #include "property/chain.h"
 
-enum { LONGEST_AXIS = 8, MOST_RANKS = 64 };
+enum { LONGEST_AXIS = 8, MAX_RANKS = 64 };
 
 static int64_t draw(uint64_t *stream, int64_t low, int64_t high) {
     *stream = shg_hash_word(*stream, 0x51ED270B);
@@ -19,8 +19,8 @@ shg_dims pick_dims(chain *run, int64_t count, int64_t low, int64_t high) {
 
 static const shg_layout *with_any_sizes(chain *run, const shg_layout *layout, int dim, int64_t size,
                                         int parts) {
-    int64_t sizes[MOST_RANKS] = {0};
-    assert_true(parts <= MOST_RANKS);
+    int64_t sizes[MAX_RANKS] = {0};
+    assert_true(parts <= MAX_RANKS);
     while (size > 0) {
         int64_t share = draw(&run->splits, 1, size);
         sizes[draw(&run->splits, 0, parts - 1)] += share;

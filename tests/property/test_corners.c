@@ -6,18 +6,18 @@
 #include "base/dtype.h"
 #include "property/chain.h"
 
-enum { MOST_AXES = 3, LONGEST = 3, MOST_BYTES = 2 * 27 * 16, ORDERS = 3 };
+enum { MAX_AXES = 3, LONGEST = 3, MAX_BYTES = 2 * 27 * 16, ORDERS = 3 };
 
 static int64_t seed_count = 150;
 
 typedef struct {
     chain run;
     bool spread; /* or else replicated */
-    _Alignas(16) char memory[MOST_BYTES];
+    _Alignas(16) char memory[MAX_BYTES];
 } trial;
 
 static shg_dims any_shape(chain *run) {
-    return pick_dims(run, pick(run, 0, MOST_AXES), pick(run, 0, 4) > 0, LONGEST);
+    return pick_dims(run, pick(run, 0, MAX_AXES), pick(run, 0, 4) > 0, LONGEST);
 }
 
 static int any_axis(chain *run, shg_tensor x) {
@@ -81,7 +81,7 @@ static shg_tensor reduce(trial *t, shg_tensor x) {
 }
 
 static shg_tensor reshape(trial *t, shg_tensor x) {
-    shg_dims shape = shg_shape(x), next = pick_dims(&t->run, pick(&t->run, 1, MOST_AXES), 1, 1);
+    shg_dims shape = shg_shape(x), next = pick_dims(&t->run, pick(&t->run, 1, MAX_AXES), 1, 1);
     for (int d = 0; d < shape.count; d++) next.at[pick(&t->run, 0, next.count - 1)] *= shape.at[d];
     return shg_reshape(x, next);
 }
@@ -107,7 +107,7 @@ static shg_tensor cat(trial *t, shg_tensor x) {
 }
 
 static shg_tensor matmul(trial *t, shg_tensor x) {
-    shg_dims shape = {.count = pick(&t->run, 1, MOST_AXES)};
+    shg_dims shape = {.count = pick(&t->run, 1, MAX_AXES)};
     int64_t inner = shg_max_i64(shape.count - 2, 0);
     for (int d = 0; d < shape.count; d++) shape.at[d] = pick(&t->run, 0, 2);
     if (inner > 0 && shg_shape(x).count > 2 && shg_size(x, -3) != 1) shape.at[0] = 1;

@@ -23,7 +23,7 @@ void *__real_calloc(size_t count, size_t size);
 void *__real_realloc(void *memory, size_t size);
 int __real_posix_memalign(void **memory, size_t alignment, size_t size);
 void __real_free(void *memory);
-shg_buffer *__real_shg_device_take(shg_device *device, size_t bytes);
+shg_buffer *__real_shg_device_allocate(shg_device *device, size_t bytes);
 
 void *__wrap_malloc(size_t size) {
     return fails_now() ? NULL : counted(__real_malloc(size));
@@ -50,11 +50,11 @@ void __wrap_free(void *memory) {
 }
 
 /* A request that can never be met, so that the pool itself reports it. */
-shg_buffer *__wrap_shg_device_take(shg_device *device, size_t bytes) {
+shg_buffer *__wrap_shg_device_allocate(shg_device *device, size_t bytes) {
     bool fails = fails_now();
     long left = countdown;
     countdown = -1;
-    shg_buffer *buffer = __real_shg_device_take(device, fails ? SIZE_MAX : bytes);
+    shg_buffer *buffer = __real_shg_device_allocate(device, fails ? SIZE_MAX : bytes);
     countdown = left;
     return buffer;
 }

@@ -46,7 +46,7 @@ static void twenty_thousand_steps_take_no_more_memory(void **state) {
     assert_in_range(heap_in_use(), 0, warm + SLACK);
 }
 
-/* No two of these steps share a cut or a plan. */
+/* No two of these steps share a partition or a plan. */
 static int64_t most_heap_over(shg_ctx *ctx, int first, int steps) {
     int64_t most = 0;
     for (int i = first; i < first + steps; i++) {
@@ -60,7 +60,7 @@ static int64_t most_heap_over(shg_ctx *ctx, int first, int steps) {
     return most;
 }
 
-static void cuts_and_plans_do_not_pile_up(void **state) {
+static void partitions_and_plans_do_not_pile_up(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor kept = shg_arange(ctx, SHG_F32, 7, split_as(ctx, 0, SHG_DIMS(2, 5)));
     int64_t early = most_heap_over(ctx, 1, 3000);
@@ -101,7 +101,7 @@ static void two_runs_give_the_same_bits(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CTX_TEST(twenty_thousand_steps_take_no_more_memory),
-        CTX_TEST(cuts_and_plans_do_not_pile_up), CTX_TEST(changing_grids_take_no_more_memory),
+        CTX_TEST(partitions_and_plans_do_not_pile_up), CTX_TEST(changing_grids_take_no_more_memory),
         CTX_TEST(the_pool_lets_go_of_old_sizes), cmocka_unit_test(two_runs_give_the_same_bits)};
     return RUN_MPI_TESTS(tests);
 }

@@ -6,7 +6,7 @@
 #include "kernels/elementwise/scalar.h"
 #include "support/fake_device.h"
 
-enum { MOST_BLOCKS = 16 };
+enum { MAX_BLOCKS = 16 };
 
 int open_rig(void **state) {
     rig *r = calloc(1, sizeof *r);
@@ -112,11 +112,11 @@ static void take_result(array *x, const char *result) {
 
 void run_kernel(rig *r, const shg_kernel *kernel, array *xs, int count, const void *params) {
     shg_device *device = &r->device;
-    shg_block blocks[MOST_BLOCKS] = {0};
-    shg_buffer *buffers[MOST_BLOCKS] = {0};
-    assert_in_range(count, 1, MOST_BLOCKS);
+    shg_block blocks[MAX_BLOCKS] = {0};
+    shg_buffer *buffers[MAX_BLOCKS] = {0};
+    assert_in_range(count, 1, MAX_BLOCKS);
     for (int i = 0; i < count; i++) {
-        buffers[i] = shg_device_take(device, xs[i].bytes);
+        buffers[i] = shg_device_allocate(device, xs[i].bytes);
         assert_non_null(buffers[i]);
         device->backend->upload(device, buffers[i]->data, xs[i].memory, xs[i].bytes);
         blocks[i] = xs[i].block;
@@ -129,7 +129,7 @@ void run_kernel(rig *r, const shg_kernel *kernel, array *xs, int count, const vo
     device->backend->download(device, result, buffers[0]->data, xs->bytes);
     take_result(xs, result);
     free(result);
-    for (int i = 0; i < count; i++) shg_device_give(device, buffers[i]);
+    for (int i = 0; i < count; i++) shg_device_free(device, buffers[i]);
 }
 
 pair element(const array *x, int64_t index) {

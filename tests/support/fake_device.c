@@ -160,7 +160,7 @@ static size_t params_size(const shg_kernel *kernel) {
                  {&shg_kernel_optim_squares, sizeof(int)},
                  {&shg_kernel_optim_tick, sizeof(shg_optim_opts)},
                  {&shg_kernel_optim_update, sizeof(shg_update_params)},
-                 {&shg_kernel_analyse, sizeof(shg_spectral_params)},
+                 {&shg_kernel_truncated_dft, sizeof(shg_spectral_params)},
                  {&shg_kernel_block, sizeof(shg_spectral_params)},
                  {&shg_kernel_block_grad, sizeof(shg_spectral_params)},
                  {&shg_kernel_mix, sizeof(shg_mix_params)}};
@@ -236,9 +236,9 @@ static bool write_rank(shg_device *device, char *bytes) {
 
 /* The members report to the one that made the token, which tells them who they all are. */
 static void *join(shg_device *device, const char *token, int members, int member) {
-    enum { TAG = 7001, MOST_MEMBERS = 64 };
-    int ranks[MOST_MEMBERS] = {0}, own = 0;
-    require(members <= MOST_MEMBERS, "a link", "has too many members");
+    enum { TAG = 7001, MAX_MEMBERS = 64 };
+    int ranks[MAX_MEMBERS] = {0}, own = 0;
+    require(members <= MAX_MEMBERS, "a link", "has too many members");
     host_turn(device);
     memcpy(ranks, token, sizeof *ranks);
     MPI_Comm_rank(MPI_COMM_WORLD, &own);

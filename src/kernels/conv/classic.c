@@ -77,7 +77,7 @@ static shg_status pack(shg_device *device, operand *o, bool is_result) {
     if (!o->reshaped && shg_block_has_order(&o->given, SHG_ORDER_CHANNELS_LAST) &&
         (uintptr_t)o->given.data % ALIGNMENT == 0)
         return SHG_OK;
-    o->copy = shg_device_take(device, (size_t)(count * shg_dtype_size(o->given.dtype)));
+    o->copy = shg_device_allocate(device, (size_t)(count * shg_dtype_size(o->given.dtype)));
     if (!o->copy) return SHG_ERR_MEMORY;
     o->packed.data = o->copy->data;
     return is_result ? SHG_OK : transfer(device, o, true);
@@ -109,6 +109,6 @@ shg_status shg_run_classic(shg_device *device, const shg_block *blocks,
     if (status == SHG_OK) status = library(device, &conv, data, declined);
     if (status == SHG_OK && !*declined && operands[params->form].copy)
         status = transfer(device, &operands[params->form], false);
-    for (int i = 0; i < 3; i++) shg_device_give(device, operands[i].copy);
+    for (int i = 0; i < 3; i++) shg_device_free(device, operands[i].copy);
     return status;
 }

@@ -16,7 +16,7 @@
         if (tried != CUDNN_STATUS_SUCCESS) return tried;                                           \
     } while (0)
 
-enum { MOST_CANDIDATES = 32, LEAST_WORKSPACE_LIMIT = 256 << 20 };
+enum { MAX_CANDIDATES = 32, LEAST_WORKSPACE_LIMIT = 256 << 20 };
 
 struct conv_plan {
     cudnnTensorDescriptor_t x, y;
@@ -83,10 +83,10 @@ static cudnnStatus_t choose(conv_plan *plan, const shg_device *device, const shg
     size_t limit = LEAST_WORKSPACE_LIMIT;
     for (int i = 0; i < 3; i++)
         limit += 2 * (size_t)c->size[i][0] * c->step[i][0] * shg_dtype_size((shg_dtype)c->dtype);
-    Candidate candidates[MOST_CANDIDATES];
+    Candidate candidates[MAX_CANDIDATES];
     int count = 0;
     cudnnStatus_t status =
-        rank(handle, a, b, plan->conv, result, MOST_CANDIDATES, &count, candidates);
+        rank(handle, a, b, plan->conv, result, MAX_CANDIDATES, &count, candidates);
     if (status != CUDNN_STATUS_SUCCESS) return status;
     for (const Candidate *it = candidates; it < candidates + count && !plan->found; it++) {
         if (it->status != CUDNN_STATUS_SUCCESS) continue;

@@ -155,11 +155,11 @@ static shg_status solve(shg_device *device, const shg_conv_problem *p, bool allo
     job j = plan_job(p, device->threads, allow_winograd);
     arena memory = {0};
     carve_job(&j, &memory);
-    shg_buffer *scratch = shg_device_take(device, (size_t)memory.used);
+    shg_buffer *scratch = shg_device_allocate(device, (size_t)memory.used);
     if (!scratch) return SHG_ERR_MEMORY;
     carve_job(&j, &(arena){scratch->data, 0});
     bool finite = run_job(&j);
-    shg_device_give(device, scratch);
+    shg_device_free(device, scratch);
     return finite || j.tiling.levels == 0 ? SHG_OK : solve(device, p, false);
 }
 

@@ -16,16 +16,16 @@ typedef struct {
 } product;
 
 enum {
-    MOST_ROWS = 8, /* each takes a register for its address */
-    MOST_VECTORS = SHG_REGISTERS / 8,
+    MAX_ROWS = 8, /* each takes a register for its address */
+    MAX_VECTORS = SHG_REGISTERS / 8,
     COLUMNS_AT_ONCE = 128 /* keeps b in the first cache, and each float32 sum short */
 };
 
 /* The sums of `height` rows by `vectors` vectors stay in registers. */
 SHG_INLINE void multiply_rows(const product *m, int64_t first, int height, int vectors,
                               bool lanewise) {
-    const real *a[MOST_ROWS], *b = m->b;
-    vec sum[MOST_ROWS][MOST_VECTORS];
+    const real *a[MAX_ROWS], *b = m->b;
+    vec sum[MAX_ROWS][MAX_VECTORS];
     int64_t left = m->rows - first, b_pitch = m->b_pitch, c_pitch = m->c_pitch;
 #pragma GCC unroll 8
     for (int i = 0; i < height; i++) {
@@ -35,7 +35,7 @@ SHG_INLINE void multiply_rows(const product *m, int64_t first, int height, int v
         for (int v = 0; v < vectors; v++) sum[i][v] = (vec){0};
     }
     for (const int64_t *column = m->column, *end = column + m->columns; column < end; column++) {
-        vec factor[MOST_VECTORS];
+        vec factor[MAX_VECTORS];
         int64_t j = *column;
 #pragma GCC unroll 4
         for (int v = 0; v < vectors; v++) factor[v] = load(b + v * LANES);
@@ -59,7 +59,7 @@ SHG_INLINE void multiply_rows(const product *m, int64_t first, int height, int v
 }
 
 SHG_INLINE void multiply_strip(const product *m, int vectors, bool lanewise) {
-    const int height = vectors == MOST_VECTORS ? 6 : MOST_ROWS;
+    const int height = vectors == MAX_VECTORS ? 6 : MAX_ROWS;
     int64_t first = 0;
     for (; m->rows - first > height / 2; first += height)
         multiply_rows(m, first, height, vectors, lanewise);
@@ -85,7 +85,7 @@ static void multiply(const product *m) {
     if (columns > COLUMNS_AT_ONCE)
         columns = shg_ceil_div(columns, shg_ceil_div(columns, COLUMNS_AT_ONCE));
     for (int64_t n = 0, vectors = 0; n < m->width; n += vectors * LANES) {
-        vectors = m->lanewise ? 1 : shg_min_i64(shg_ceil_div(m->width - n, LANES), MOST_VECTORS);
+        vectors = m->lanewise ? 1 : shg_min_i64(shg_ceil_div(m->width - n, LANES), MAX_VECTORS);
         product part = *m;
         part.c += n;
         part.a += m->lanewise ? n : 0;

@@ -8,13 +8,13 @@
 
 #include "kernels/cpu/vmath.h"
 
-enum { SHG_MOST_STREAMS = 6 };
+enum { SHG_MAX_STREAMS = 6 };
 
 /* Memory that will be wanted next. Products fetch a line of it in each step of their inner loops,
  * so that the arithmetic hides the wait. */
 typedef struct {
     int count, done;
-    uintptr_t next[SHG_MOST_STREAMS], end[SHG_MOST_STREAMS];
+    uintptr_t next[SHG_MAX_STREAMS], end[SHG_MAX_STREAMS];
 } shg_lookahead;
 
 /* Adds `count` floats, from `ahead` floats after `at`. They need not exist. */

@@ -2,7 +2,7 @@
  * every function here, so each shape compiles to a loop of its own. */
 #include "kernels/cpu/panel.h"
 
-enum { MOST_ROWS = 6, MOST_PAIRS = 3, MOST_VECTORS = SHG_REGISTERS == 32 ? 4 : 3 };
+enum { MAX_ROWS = 6, MAX_PAIRS = 3, MAX_VECTORS = SHG_REGISTERS == 32 ? 4 : 3 };
 
 /* A strip of columns. Its last vector has `last` lanes in use. */
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
 
 /* The rows that leave registers enough for the operands. */
 SHG_INLINE int rows_for(int vectors) {
-    return SHG_REGISTERS == 16 && vectors == 3 ? 4 : MOST_ROWS;
+    return SHG_REGISTERS == 16 && vectors == 3 ? 4 : MAX_ROWS;
 }
 
 SHG_INLINE shg_vec load(const float *row, strip s, int v) {
@@ -58,7 +58,7 @@ SHG_INLINE fetcher fetcher_for(shg_lookahead *look, int64_t steps, const void *i
 }
 
 /* sums[r] += a[r][k * a_step] b[k], for each k. */
-SHG_INLINE void accumulate(shg_vec (*sums)[MOST_VECTORS], int rows, strip s, const float *const *a,
+SHG_INLINE void accumulate(shg_vec (*sums)[MAX_VECTORS], int rows, strip s, const float *const *a,
                            int64_t a_step, const float *b, int64_t b_pitch, int64_t depth,
                            fetcher *ahead) {
 #if !defined(__clang__) && defined(SHG_BUILD_AVX2)
@@ -67,7 +67,7 @@ SHG_INLINE void accumulate(shg_vec (*sums)[MOST_VECTORS], int rows, strip s, con
 #pragma GCC unroll 2
 #endif
     for (int64_t k = 0, at = 0; k < depth; k++, at += a_step, b += b_pitch) {
-        shg_vec right[MOST_VECTORS];
+        shg_vec right[MAX_VECTORS];
         if (ahead) {
             __builtin_prefetch((const void *)ahead->at, 0, 2); // NOLINT
             ahead->at += ahead->step;
@@ -81,8 +81,8 @@ SHG_INLINE void accumulate(shg_vec (*sums)[MOST_VECTORS], int rows, strip s, con
 }
 
 SHG_INLINE void panel_tile(const shg_panel *p, int64_t row, int rows, strip s) {
-    shg_vec sums[MOST_ROWS][MOST_VECTORS];
-    const float *a[MOST_ROWS];
+    shg_vec sums[MAX_ROWS][MAX_VECTORS];
+    const float *a[MAX_ROWS];
     SHG_UNROLL (v, s.vectors) {
         shg_vec bias = p->bias ? load(p->bias + s.column, s, v) : shg_splat(0);
         SHG_UNROLL (r, rows) sums[r][v] = bias;
@@ -121,17 +121,17 @@ SHG_INLINE void panel_strip(const shg_panel *p, strip s) {
 }
 
 /* Adds the waves to the low rows' sums, which come first, and to the high rows', which are zero. */
-SHG_INLINE void add_waves(shg_vec (*sums)[MOST_VECTORS], const shg_mirrored *m, int64_t pair,
+SHG_INLINE void add_waves(shg_vec (*sums)[MAX_VECTORS], const shg_mirrored *m, int64_t pair,
                           int pairs, strip s, fetcher *ahead) {
     int64_t count = m->frequencies - 1, pitch = m->columns, row = 2 * count + 1;
     const float *basis = m->basis + pair * row + 1, *z = m->z + s.column + pitch;
-    const float *cosines[MOST_PAIRS], *sines[MOST_PAIRS];
+    const float *cosines[MAX_PAIRS], *sines[MAX_PAIRS];
     SHG_UNROLL (r, pairs) {
         cosines[r] = basis + r * row;
         sines[r] = cosines[r] + count;
     }
     for (int64_t f = 0; f < count; f++, z += pitch) {
-        const float *left[2][MOST_PAIRS];
+        const float *left[2][MAX_PAIRS];
         SHG_UNROLL (r, pairs) {
             left[0][r] = cosines[r] + f;
             left[1][r] = sines[r] + f;
@@ -148,7 +148,7 @@ SHG_INLINE void add_waves(shg_vec (*sums)[MOST_VECTORS], const shg_mirrored *m, 
 }
 
 SHG_INLINE void mirrored_tile(const shg_mirrored *m, int64_t pair, int pairs, strip s) {
-    shg_vec sums[MOST_ROWS][MOST_VECTORS];
+    shg_vec sums[MAX_ROWS][MAX_VECTORS];
     SHG_UNROLL (v, s.vectors) {
         shg_vec level = m->bias ? load(m->bias + s.column, s, v) : shg_splat(0);
         if (m->frequencies > 0) level += load(m->z + s.column, s, v);
@@ -160,7 +160,7 @@ SHG_INLINE void mirrored_tile(const shg_mirrored *m, int64_t pair, int pairs, st
     fetcher ahead = fetcher_for(m->look, m->depth + m->frequencies - (m->frequencies > 0), m);
     if (m->frequencies > 0) add_waves(sums, m, pair, pairs, s, &ahead);
     if (m->depth > 0) {
-        const float *a[MOST_ROWS];
+        const float *a[MAX_ROWS];
         SHG_UNROLL (r, pairs) {
             a[r] = m->a_low + (pair + r) * m->depth;
             a[pairs + r] = m->a_high - (pair + r) * m->depth;
@@ -226,7 +226,7 @@ static strip strip_at(int64_t column, int64_t columns) {
     else if (s.vectors == 3)                                                                       \
         run(product, (strip){column, 3, s.last, narrow});                                          \
     else                                                                                           \
-        run(product, (strip){column, MOST_VECTORS, s.last, narrow})
+        run(product, (strip){column, MAX_VECTORS, s.last, narrow})
 
 void SHG_THIS_ISA(shg_panel_product)(const shg_panel *panel) {
     FOR_EACH_STRIP(panel_strip, panel)

@@ -14,7 +14,7 @@
 #include "kernels/axes.h"
 #include "kernels/elementwise/kernel.h"
 
-enum { SHG_CUDA_THREADS = 256, SHG_CUDA_MOST_BLOCKS = 1 << 16 };
+enum { SHG_CUDA_THREADS = 256, SHG_CUDA_MAX_BLOCKS = 1 << 16 };
 
 SHG_BEGIN_DECLS
 
@@ -42,11 +42,11 @@ class shg_cuda_scratch {
     explicit shg_cuda_scratch(shg_device *owner) : device(owner) {}
     shg_cuda_scratch(const shg_cuda_scratch &) = delete;
     ~shg_cuda_scratch() {
-        shg_device_give(device, buffer);
+        shg_device_free(device, buffer);
     }
     /* Once for each object. */
     template <typename T> T *take(int64_t count) {
-        buffer = shg_device_take(device, (size_t)count * sizeof(T));
+        buffer = shg_device_allocate(device, (size_t)count * sizeof(T));
         return buffer ? (T *)buffer->data : nullptr;
     }
     /* Makes `block` dense, over new memory. */
@@ -63,7 +63,7 @@ class shg_cuda_scratch {
 
 /* Blocks of SHG_CUDA_THREADS for a grid-stride loop over `count` items. */
 static inline unsigned shg_cuda_blocks(int64_t count) {
-    return (unsigned)shg_min_i64(shg_ceil_div(count, SHG_CUDA_THREADS), SHG_CUDA_MOST_BLOCKS);
+    return (unsigned)shg_min_i64(shg_ceil_div(count, SHG_CUDA_THREADS), SHG_CUDA_MAX_BLOCKS);
 }
 
 template <typename Body>

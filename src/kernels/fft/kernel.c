@@ -57,7 +57,7 @@ shg_status shg_fft_run(shg_device *device, const shg_block *blocks, const shg_ff
             to.dtype = shg_complex_dtype(out->dtype);
             int64_t span = shg_block_set_order_like(&to, out);
             spent = held;
-            held = shg_device_take(device, (size_t)(span * shg_dtype_size(to.dtype)));
+            held = shg_device_allocate(device, (size_t)(span * shg_dtype_size(to.dtype)));
             if (!held) status = SHG_ERR_MEMORY;
             to.data = held ? held->data : NULL;
         }
@@ -65,10 +65,10 @@ shg_status shg_fft_run(shg_device *device, const shg_block *blocks, const shg_ff
         pass.sign = params->sign;
         pass.scale = last ? params->scale : 1;
         if (status == SHG_OK && shg_block_count(&to) > 0) status = run_pass(device, &pass);
-        shg_device_give(device, spent);
+        shg_device_free(device, spent);
         from = to;
     }
-    shg_device_give(device, held);
+    shg_device_free(device, held);
     return status;
 }
 

@@ -236,7 +236,7 @@ static shg_status run_pass(shg_device *device, const shg_fft_pass *pass) {
     int64_t tile = job.shape.lines * job.pitch, tiles = shg_ceil_div(pass->lines, job.shape.lines);
     int64_t worthwhile = shg_ceil_div(pass->lines * pass->length, ELEMENTS_A_THREAD);
     int threads = (int)shg_min_i64(shg_min_i64(device->threads, tiles), worthwhile);
-    shg_buffer *scratch = shg_device_take(device, (size_t)(2 * tile * threads) * sizeof(real));
+    shg_buffer *scratch = shg_device_allocate(device, (size_t)(2 * tile * threads) * sizeof(real));
     if (!scratch) return SHG_ERR_MEMORY;
     real *memory = scratch->data;
     job.plan = shg_plan_tile(device, &job.shape, memory + tile, memory);
@@ -247,7 +247,7 @@ static shg_status run_pass(shg_device *device, const shg_fft_pass *pass) {
             run_tile(&job, i * job.shape.lines, own, own + tile);
         }
     }
-    shg_device_give(device, scratch);
+    shg_device_free(device, scratch);
     return job.plan ? SHG_OK : SHG_ERR_MEMORY;
 }
 

@@ -196,7 +196,7 @@ static shg_buffer *run_sweep(shg_device *device, sweep *job, const shg_block *fi
                        shg_block_count(field) * (job->depth + job->plan.axes[SHG_LAST_AXIS].waves));
     shg_carver carver = {0};
     carve_sweep(&carver, job, weight, bias);
-    shg_buffer *memory = shg_device_take(device, (size_t)carver.used);
+    shg_buffer *memory = shg_device_allocate(device, (size_t)carver.used);
     if (!memory) return NULL;
     carve_sweep(&(shg_carver){memory->data, 0}, job, weight, bias);
 
@@ -223,7 +223,7 @@ shg_status SHG_THIS_ISA(shg_cpu_block)(shg_device *device, const shg_block *bloc
     const shg_block *y = &blocks[0], *x = &blocks[2];
     sweep job = {.out = y->data, .x = x->data, .x_channels = x->shape[1], .depth = x->shape[1]};
     shg_buffer *memory = run_sweep(device, &job, y, &blocks[1], &blocks[3], blocks[4].data, params);
-    shg_device_give(device, memory);
+    shg_device_free(device, memory);
     return memory ? SHG_OK : SHG_ERR_MEMORY;
 }
 
@@ -245,6 +245,6 @@ shg_status SHG_THIS_ISA(shg_cpu_block_grad)(shg_device *device, const shg_block 
         shg_tally_merge(sums, &job.workers[share].tally);
     shg_tally_write(sums, gweight, 0, shg_pitch_of(job.x_channels), 1);
     shg_tally_write(sums, gbias, job.depth * shg_pitch_of(job.x_channels), 1, 0);
-    shg_device_give(device, memory);
+    shg_device_free(device, memory);
     return SHG_OK;
 }

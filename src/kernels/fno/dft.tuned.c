@@ -196,8 +196,8 @@ static worker *carve_all(shg_carver *carver, const shg_waves *plan, bool gelu, i
     return workers;
 }
 
-shg_status SHG_THIS_ISA(shg_cpu_analyse)(shg_device *device, const shg_block *blocks,
-                                         const void *params) {
+shg_status SHG_THIS_ISA(shg_cpu_truncated_dft)(shg_device *device, const shg_block *blocks,
+                                               const void *params) {
     if (!shg_suits_tuned(blocks, 2)) return shg_reference_analyse(device, blocks, params);
     const shg_block *modes = &blocks[0], *x = &blocks[1];
     bool gelu = ((const shg_spectral_params *)params)->gelu;
@@ -211,7 +211,7 @@ shg_status SHG_THIS_ISA(shg_cpu_analyse)(shg_device *device, const shg_block *bl
     float *amplitudes = NULL;
     shg_carver carver = {0};
     carve_all(&carver, &plan, gelu, shares, &amplitudes);
-    shg_buffer *memory = shg_device_take(device, (size_t)carver.used);
+    shg_buffer *memory = shg_device_allocate(device, (size_t)carver.used);
     if (!memory) return SHG_ERR_MEMORY;
     worker *workers = carve_all(&(shg_carver){memory->data, 0}, &plan, gelu, shares, &amplitudes);
 
@@ -226,6 +226,6 @@ shg_status SHG_THIS_ISA(shg_cpu_analyse)(shg_device *device, const shg_block *bl
         for (int share = 0; share < shares; share++) SHG_THIS_ISA(shg_amplitudes_to_modes)
         (&plan, modes->data, amplitudes, workers[share].scratch, share, shares);
     }
-    shg_device_give(device, memory);
+    shg_device_free(device, memory);
     return SHG_OK;
 }

@@ -3,7 +3,7 @@
 #include "kernels/fno/fno.cuh"
 
 SHG_BEGIN_DECLS
-shg_kernel_fn shg_cuda_analyse, shg_cuda_block, shg_cuda_block_grad, shg_cuda_head,
+shg_kernel_fn shg_cuda_truncated_dft, shg_cuda_block, shg_cuda_block_grad, shg_cuda_head,
     shg_cuda_head_grad, shg_cuda_mix;
 SHG_END_DECLS
 
@@ -177,7 +177,7 @@ static shg_block as_rows(const shg_block &field, const shg_rows_job &job) {
                                whole ? points_of(field) : job.basis.shape[1], field.shape[1]));
 }
 
-shg_status shg_cuda_analyse(shg_device *device, const shg_block *blocks, const void *params) {
+shg_status shg_cuda_truncated_dft(shg_device *device, const shg_block *blocks, const void *params) {
     const shg_spectral_params &spectral = *(const shg_spectral_params *)params;
     shg_rows_job job = {};
     stages all(device);

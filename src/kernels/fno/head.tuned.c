@@ -192,7 +192,7 @@ static shg_buffer *run_head(shg_device *device, head *h, const shg_block *weight
     h->shares = shg_shares_for(device, h->points, h->points * h->b2_at);
     shg_carver carver = {0};
     carve_head(&carver, h, weights);
-    shg_buffer *memory = shg_device_take(device, (size_t)carver.used);
+    shg_buffer *memory = shg_device_allocate(device, (size_t)carver.used);
     if (!memory) return NULL;
     carve_head(&(shg_carver){memory->data, 0}, h, weights);
 #pragma omp parallel for num_threads(device->threads) if (h->shares > 1) schedule(static)
@@ -204,7 +204,7 @@ shg_status SHG_THIS_ISA(shg_cpu_head)(shg_device *device, const shg_block *block
                                       const void *params) {
     if (!shg_suits_tuned(blocks, 6)) return shg_reference_head(device, blocks, params);
     shg_buffer *memory = run_head(device, &(head){.y = &blocks[0], .x = &blocks[1]}, &blocks[2]);
-    shg_device_give(device, memory);
+    shg_device_free(device, memory);
     return memory ? SHG_OK : SHG_ERR_MEMORY;
 }
 
@@ -220,6 +220,6 @@ shg_status SHG_THIS_ISA(shg_cpu_head_grad)(shg_device *device, const shg_block *
     shg_tally_write(sums, &blocks[2], h.b1_at, 1, 0);
     shg_tally_write(sums, &blocks[3], h.w2_at, h.pitch, 1);
     shg_tally_write(sums, &blocks[4], h.b2_at, 1, 0);
-    shg_device_give(device, memory);
+    shg_device_free(device, memory);
     return SHG_OK;
 }

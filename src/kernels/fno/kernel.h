@@ -37,7 +37,7 @@ SHG_SHARED double shg_mode_weight(int64_t f, int64_t n, bool last, bool inverse)
 
 /* Blocks: modes, x. shg_spectral_params.
  *     modes[b, c, k] = sum over this block's p of basis[k, p] a[b, c, p] */
-extern const shg_kernel shg_kernel_analyse;
+extern const shg_kernel shg_kernel_truncated_dft;
 
 /* Blocks: y, modes, x, weight (out, in), bias (out). shg_spectral_params.
  *     y[b, o, p] = sum over k of Re(conj(basis[k, p]) modes[b, o, k]) + (weight a)[b, o, p] +

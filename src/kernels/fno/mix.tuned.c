@@ -190,12 +190,12 @@ shg_status SHG_THIS_ISA(shg_cpu_mix)(shg_device *device, const shg_block *blocks
     int64_t items = shg_ceil_div(m.length, m.stretch) * shg_ceil_div(s.columns, COLUMNS);
     int64_t each = m.stretch / SHG_LANES * (m.a_pitch + m.b_pitch);
     int shares = shg_shares_for(device, items, 4 * s.rows * s.columns * s.depth * s.modes);
-    shg_buffer *memory = shg_device_take(device, (size_t)(shares * each) * sizeof(float));
+    shg_buffer *memory = shg_device_allocate(device, (size_t)(shares * each) * sizeof(float));
     if (!memory) return SHG_ERR_MEMORY;
 #pragma omp parallel for num_threads(device->threads) if (shares > 1) schedule(static)
     for (int share = 0; share < shares; share++)
         mix_items(&m, (float *)memory->data + share * each, shg_even_offset(items, shares, share),
                   shg_even_offset(items, shares, share + 1));
-    shg_device_give(device, memory);
+    shg_device_free(device, memory);
     return SHG_OK;
 }

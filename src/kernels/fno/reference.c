@@ -70,8 +70,8 @@ static bool open_transform(shg_device *device, transform *t, const shg_spectral_
         tables += t->modes->shape[d] * field->shape[d];
         t->plane *= shg_max_i64(t->modes->shape[d], field->shape[d]);
     }
-    t->memory = shg_device_take(device, (size_t)(tables + 2 * t->plane * device->threads) *
-                                            sizeof *t->work);
+    t->memory = shg_device_allocate(device, (size_t)(tables + 2 * t->plane * device->threads) *
+                                                sizeof *t->work);
     if (!t->memory) return false;
     t->work = t->memory->data;
     for (int d = 2; d < field->ndim; d++) {
@@ -132,7 +132,7 @@ shg_status shg_reference_analyse(shg_device *device, const shg_block *blocks, co
         plane = transform_plane(&t, plane, true);
         for (int64_t k = 0; k < kept; k++) put_pair(modes, row * kept + k, plane[k]);
     }
-    shg_device_give(device, t.memory);
+    shg_device_free(device, t.memory);
     return SHG_OK;
 }
 
@@ -154,7 +154,7 @@ static bool synthesise(shg_device *device, const shg_block *y, const shg_block *
         for (int64_t p = 0; p < points; p++)
             put(y, (row / channels * points + p) * channels + row % channels, creal(plane[p]));
     }
-    shg_device_give(device, t.memory);
+    shg_device_free(device, t.memory);
     return true;
 }
 
@@ -166,7 +166,7 @@ typedef struct {
 
 static tallies open_tallies(shg_device *device, int64_t each) {
     size_t bytes = (size_t)(each * device->threads) * sizeof(double);
-    tallies all = {shg_device_take(device, bytes), each};
+    tallies all = {shg_device_allocate(device, bytes), each};
     if (all.memory) memset(all.memory->data, 0, bytes);
     return all;
 }
@@ -184,7 +184,7 @@ static shg_status close_tallies(shg_device *device, tallies all, const shg_block
             for (int thread = 0; thread < device->threads; thread++) sum += next[thread * all.each];
             put(block, i, sum);
         }
-    shg_device_give(device, all.memory);
+    shg_device_free(device, all.memory);
     return SHG_OK;
 }
 

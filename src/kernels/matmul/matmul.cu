@@ -5,7 +5,7 @@
 #include "kernels/cuda/launch.cuh"
 #include "kernels/reduce/kernel.h"
 
-enum { WORKSPACE_BYTES = 32 << 20, MOST_UNSUMMED_BYTES = 256 << 20 };
+enum { WORKSPACE_BYTES = 32 << 20, MAX_UNSUMMED_BYTES = 256 << 20 };
 
 struct blas {
     cublasHandle_t handle;
@@ -142,7 +142,7 @@ shg_status shg_cuda_product(shg_device *device, shg_block out, shg_block a, shg_
     /* Products that are to be summed run side by side, if there is room for them all. */
     shg_block pair[2] = {out, out};
     memcpy(pair[1].shape, a.shape, (size_t)(a.ndim - 2) * sizeof *a.shape);
-    if (add || shg_block_count(&pair[1]) * shg_dtype_size(out.dtype) > MOST_UNSUMMED_BYTES)
+    if (add || shg_block_count(&pair[1]) * shg_dtype_size(out.dtype) > MAX_UNSUMMED_BYTES)
         pair[1] = out;
     if (shg_block_count(&pair[1]) == shg_block_count(&out) && suits_blas(out))
         return leading(out, false) ? multiply(device, handle, out, a, b, add)

@@ -211,7 +211,7 @@ shg_status SHG_THIS_ISA(shg_cpu_matmul)(shg_device *device, const shg_block *blo
     bool shared_sums = threads > 1 && p.tasks < 2 * (int64_t)threads && p.terms >= threads;
     int64_t partial_bytes = shared_sums ? (threads - 1) * results * p.size : 0;
     shg_buffer *buffer =
-        shg_device_take(device, (size_t)(threads * p.scratch_bytes + partial_bytes));
+        shg_device_allocate(device, (size_t)(threads * p.scratch_bytes + partial_bytes));
     if (!buffer) return SHG_ERR_MEMORY;
     p.scratch = buffer->data;
     if (shared_sums) {
@@ -221,6 +221,6 @@ shg_status SHG_THIS_ISA(shg_cpu_matmul)(shg_device *device, const shg_block *blo
     } else {
         shg_run_shares(threads, p.tasks, share_tasks, &p);
     }
-    shg_device_give(device, buffer);
+    shg_device_free(device, buffer);
     return SHG_OK;
 }

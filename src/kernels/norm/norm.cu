@@ -6,7 +6,7 @@ SHG_BEGIN_DECLS
 shg_kernel_fn shg_cuda_norm_sums, shg_cuda_norm_apply;
 SHG_END_DECLS
 
-enum { OUT = SHG_NORM_INPUTS, OPERANDS, MOST_SLICES = 4096, TERMS_A_SLICE = 16, WARP = 32 };
+enum { OUT = SHG_NORM_INPUTS, OPERANDS, MAX_SLICES = 4096, TERMS_A_SLICE = 16, WARP = 32 };
 
 /* Some of the operands' axes, the innermost last. */
 struct norm_axes {
@@ -84,7 +84,7 @@ shg_status shg_cuda_norm_sums(shg_device *device, const shg_block *blocks, const
     for (int d = 0; d < o.in->ndim; d++) (o.out->strides[d] ? kept : summed).add(o, d);
     int64_t threads = (int64_t)shg_cuda_processors(device) * 2048;
     int64_t slices = shg_min_i64(shg_ceil_div(summed.count, TERMS_A_SLICE),
-                                 shg_min_i64(shg_ceil_div(threads, kept.count), MOST_SLICES));
+                                 shg_min_i64(shg_ceil_div(threads, kept.count), MAX_SLICES));
     shg_cuda_scratch scratch(device);
     double2 *parts = scratch.take<double2>(kept.count * slices);
     if (!parts) return SHG_ERR_MEMORY;

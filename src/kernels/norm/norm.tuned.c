@@ -219,7 +219,7 @@ shg_status SHG_THIS_ISA(shg_cpu_norm_sums)(shg_device *device, const shg_block *
     int copies = threads > 1 && all.out->strides[dim] == 0 ? threads : 0;
     int64_t pitch = shg_round_up(count, 8);
     size_t bytes = (size_t)(2 * copies * pitch) * sizeof(double);
-    shg_buffer *buffer = copies ? shg_device_take(device, bytes) : NULL;
+    shg_buffer *buffer = copies ? shg_device_allocate(device, bytes) : NULL;
     if (copies && !buffer) return SHG_ERR_MEMORY;
     double *own = buffer ? memset(buffer->data, 0, bytes) : NULL;
 #pragma omp parallel for num_threads(threads) if (threads > 1)
@@ -230,7 +230,7 @@ shg_status SHG_THIS_ISA(shg_cpu_norm_sums)(shg_device *device, const shg_block *
     }
     for (int c = 0; c < 2 * copies; c++)
         for (int64_t k = 0; k < count; k++) ((double *)blocks[c % 2].data)[k] += own[c * pitch + k];
-    shg_device_give(device, buffer);
+    shg_device_free(device, buffer);
     return SHG_OK;
 }
 

@@ -4,7 +4,7 @@
 
 namespace {
 
-constexpr int THREADS = 256, PER_THREAD = 8, MOST_BLOCKS = 2048;
+constexpr int THREADS = 256, PER_THREAD = 8, MAX_BLOCKS = 2048;
 
 struct tensor {
     void *param, *mean, *square, *grad;
@@ -113,7 +113,7 @@ extern "C" shg_status shg_cuda_optim_update(shg_device *device, const shg_block 
         t.count = static_cast<int64_t *>(own[SHG_UPDATE_COUNT].data);
         t.first_block = total;
         t.blocks =
-            static_cast<int>(shg_min_i64(shg_ceil_div(t.reals, THREADS * PER_THREAD), MOST_BLOCKS));
+            static_cast<int>(shg_min_i64(shg_ceil_div(t.reals, THREADS * PER_THREAD), MAX_BLOCKS));
         total += t.blocks;
     }
     count_updates<<<1, SHG_OPTIM_BATCH, 0, shg_cuda_stream(device)>>>(all);

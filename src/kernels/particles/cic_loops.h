@@ -112,7 +112,7 @@ static shg_status paint(shg_device *device, const task *t, int64_t planes) {
     int slabs = (int)shg_min_i64(t->threads, planes);
     for (int64_t run = 0; run < runs && slabs == 1; run++) visit_run(t, run, (span){0, planes});
     if (slabs <= 1) return SHG_OK;
-    shg_buffer *scratch = shg_device_take(device, (size_t)runs * sizeof(span));
+    shg_buffer *scratch = shg_device_allocate(device, (size_t)runs * sizeof(span));
     if (!scratch) return SHG_ERR_MEMORY;
     span *spans = scratch->data;
 #pragma omp parallel num_threads(t->threads)
@@ -127,7 +127,7 @@ static shg_status paint(shg_device *device, const task *t, int64_t planes) {
                 if (spans[run].low < own.high && spans[run].high > own.low) visit_run(t, run, own);
         }
     }
-    shg_device_give(device, scratch);
+    shg_device_free(device, scratch);
     return SHG_OK;
 }
 

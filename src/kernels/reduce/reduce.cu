@@ -6,7 +6,7 @@
 #include "kernels/elementwise/scalar.h"
 #include "kernels/reduce/kernel.h"
 
-enum { TERMS_PER_THREAD = 16, MOST_PARTS = 1024 };
+enum { TERMS_PER_THREAD = 16, MAX_PARTS = 1024 };
 
 /* `lanes` threads of a block share each output. Part p of output i goes to element
  * p * part_step of the place that `kept` gives. */
@@ -77,7 +77,7 @@ static int64_t arrange(pass *p) {
                                             llabs(p->kept.strides[0][p->kept.ndim - 1]);
     int most = SHG_CUDA_THREADS / (p->lanes_inner ? 1 : power_of_two_from(p->outputs, 32));
     p->lanes = power_of_two_from(p->terms / 4, most);
-    return shg_min_i64(shg_ceil_div(p->outputs, SHG_CUDA_THREADS / p->lanes), SHG_CUDA_MOST_BLOCKS);
+    return shg_min_i64(shg_ceil_div(p->outputs, SHG_CUDA_THREADS / p->lanes), SHG_CUDA_MAX_BLOCKS);
 }
 
 template <typename Out, typename In, typename Total>
@@ -92,7 +92,7 @@ static shg_status run(shg_device *device, const shg_block *blocks, pass p, Total
     T *out = (T *)blocks[0].data;
     const T *in = (const T *)blocks[1].data;
     Total start = p.max ? lowest : 0;
-    int64_t parts = shg_min_i64(8 * shg_cuda_processors(device) / arrange(&p), MOST_PARTS);
+    int64_t parts = shg_min_i64(8 * shg_cuda_processors(device) / arrange(&p), MAX_PARTS);
     parts = shg_min_i64(parts, p.terms / (p.lanes * TERMS_PER_THREAD));
     if (parts < 2) {
         launch(device, out, in, start, p, 1);

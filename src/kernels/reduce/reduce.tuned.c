@@ -6,7 +6,7 @@
 #include "kernels/elementwise/scalar.h"
 #include "kernels/reduce/kernel.h"
 
-enum { GROUP = 512, MOST_PARTS = 32, STRANDS = 2 * SHG_LANES, SHORT_RUN = 8 };
+enum { GROUP = 512, MAX_PARTS = 32, STRANDS = 2 * SHG_LANES, SHORT_RUN = 8 };
 
 /* The running results for a group of neighbouring outputs. */
 typedef union {
@@ -164,7 +164,7 @@ static void reduce_part(int64_t first, int64_t end, int share, const void *arg) 
 
 /* With few outputs, the threads share each one's inputs. */
 static void reduce_in_parts(reduce_job job, int64_t groups, int threads) {
-    totals parts[MOST_PARTS];
+    totals parts[MAX_PARTS];
     job.parts = parts;
     for (job.group = 0; job.group < groups; job.group++) {
         int64_t at[2] = {0}, outputs = locate_group(&job, job.group, at);
@@ -187,7 +187,7 @@ shg_status SHG_THIS_ISA(shg_cpu_reduce)(shg_device *device, const shg_block *blo
     int64_t groups = shg_loops_count(&job.plan.kept) / job.width * job.groups;
     int threads = shg_threads_for(device, (double)shg_block_count(&blocks[1]));
     if (threads > 1 && groups < 4 * (int64_t)threads && job.terms >= 4 * (int64_t)threads)
-        reduce_in_parts(job, groups, threads < MOST_PARTS ? threads : MOST_PARTS);
+        reduce_in_parts(job, groups, threads < MAX_PARTS ? threads : MAX_PARTS);
     else
         shg_run_shares(threads, groups, reduce_groups, &job);
     return SHG_OK;

@@ -105,8 +105,8 @@ shg_status SHG_THIS_ISA(shg_cpu_weigh_taps)(shg_device *device, const shg_block 
     /* Flat taps share one weight. */
     tap_table table = {.most = taps->kind == SHG_TAPS_FLAT ? 0 : most_terms(taps, &from)};
     int64_t weights = to.rows * table.most + 1;
-    shg_buffer *buffer = shg_device_take(device, (size_t)to.rows * sizeof *table.ranges +
-                                                     (size_t)weights * sizeof *table.weights);
+    shg_buffer *buffer = shg_device_allocate(device, (size_t)to.rows * sizeof *table.ranges +
+                                                         (size_t)weights * sizeof *table.weights);
     if (!buffer) return SHG_ERR_MEMORY;
     table.ranges = buffer->data;
     table.weights = (double *)(table.ranges + to.rows);
@@ -125,7 +125,7 @@ shg_status SHG_THIS_ISA(shg_cpu_weigh_taps)(shg_device *device, const shg_block 
         else
             weigh_rows(out, in, rows, to.width, &table, false);
     }
-    shg_device_give(device, buffer);
+    shg_device_free(device, buffer);
     return SHG_OK;
 }
 

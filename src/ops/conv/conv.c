@@ -20,13 +20,14 @@ SHG_PRINTF(2) static bool refuse(const request *r, const char *format, ...) {
     vsnprintf(cause.chars, sizeof cause.chars, format, args);
     va_end(args);
     shg_fail(r->ctx, SHG_ERR_ARGUMENT, "%s: %s; the input is %s %s and the weight is %s %s",
-             r->name, cause.chars, shg_dtype_name(r->x->dtype), shg_dist_text(&r->x->dist).chars,
-             shg_dtype_name(r->w->dtype), shg_dist_text(&r->w->dist).chars);
+             r->name, cause.chars, shg_dtype_name(r->x->dtype),
+             shg_sharding_text(&r->x->sharding).chars, shg_dtype_name(r->w->dtype),
+             shg_sharding_text(&r->w->sharding).chars);
     return false;
 }
 
 static bool complete_list(const request *r, const char *name, shg_dims *list, int64_t least) {
-    int axes = r->x->dist.ndim - 2;
+    int axes = r->x->sharding.ndim - 2;
     if (list->count != 0 && list->count != 1 && list->count != axes)
         return refuse(r, "%s has %" PRId64 " values, but takes one, or one for each grid axis",
                       name, list->count);
@@ -46,7 +47,7 @@ static bool check_options(request *r) {
     if (!r->transposed && o->output_padding.count)
         return refuse(r, "only a transposed convolution takes output_padding");
     if (o->groups < 0) return refuse(r, "groups is negative");
-    for (int a = 0; a < r->x->dist.ndim - 2; a++)
+    for (int a = 0; a < r->x->sharding.ndim - 2; a++)
         if ((unsigned)o->edges[a] >= SHG_EDGE_NONE)
             return refuse(r, "an edge must be constant, periodic, replicate or reflect");
     if (o->groups == 0) o->groups = 1;
@@ -59,16 +60,16 @@ static bool check_options(request *r) {
 }
 
 static bool check_channels(const request *r, int64_t *outputs) {
-    const int64_t *w = r->w->dist.shape;
+    const int64_t *w = r->w->sharding.shape;
     int64_t groups = r->opts.groups;
     if (groups > shg_max_i64(w[0], 1) || w[0] % groups != 0)
         return refuse(r, "the weight's first axis does not divide into %" PRId64 " groups", groups);
     int64_t inputs = r->transposed ? w[0] : w[1] * groups;
     *outputs = r->transposed ? w[1] * groups : w[0];
-    if (r->x->dist.shape[1] != inputs)
+    if (r->x->sharding.shape[1] != inputs)
         return refuse(r, "the weight takes %" PRId64 " input channels, not %" PRId64, inputs,
-                      r->x->dist.shape[1]);
-    const shg_dist *bias = r->bias ? &r->bias->dist : NULL;
+                      r->x->sharding.shape[1]);
+    const shg_sharding *bias = r->bias ? &r->bias->sharding : NULL;
     if (bias && (bias->ndim != 1 || bias->shape[0] != *outputs))
         return refuse(r, "the bias is %s, but there are %" PRId64 " output channels",
                       shg_shape_text(bias->ndim, bias->shape).chars, *outputs);
@@ -78,7 +79,7 @@ static bool check_channels(const request *r, int64_t *outputs) {
 /* Finds how the window slides on tensor axis `d`, and the result's size there. */
 static bool plan_axis(const request *r, int d, shg_slide *slide, int64_t *size) {
     const shg_conv_opts *o = &r->opts;
-    int64_t n = r->x->dist.shape[d], taps = r->w->dist.shape[d];
+    int64_t n = r->x->sharding.shape[d], taps = r->w->sharding.shape[d];
     int64_t stride = o->stride.at[d - 2], dilation = o->dilation.at[d - 2];
     int64_t low = o->padding.at[d - 2], high = o->padding_high.at[d - 2];
     int64_t extra = o->output_padding.at[d - 2];
@@ -107,7 +108,7 @@ static bool plan_axis(const request *r, int d, shg_slide *slide, int64_t *size) 
 }
 
 static bool make_plan(request *r, shg_conv_plan *plan) {
-    const shg_dist *x = &r->x->dist, *w = &r->w->dist;
+    const shg_sharding *x = &r->x->sharding, *w = &r->w->sharding;
     if (x->ndim < 3 || x->ndim > 2 + SHG_CONV_AXES)
         return refuse(r, "the input must be (batch, channels, grid...), with 1 to 3 grid axes");
     if (w->ndim != x->ndim) return refuse(r, "the weight must have as many axes as the input");
@@ -123,11 +124,11 @@ static bool make_plan(request *r, shg_conv_plan *plan) {
     }
     if (!shg_check_shape(r->ctx, r->name, x->ndim, shape)) return false;
     plan->groups = r->opts.groups;
-    plan->source = shg_dist_whole(x->ndim, r->transposed ? shape : x->shape);
-    plan->dists[SHG_CONV_Y] = shg_dist_whole(x->ndim, r->transposed ? x->shape : shape);
-    plan->dists[SHG_CONV_W] = shg_dist_whole(w->ndim, w->shape);
+    plan->source = shg_sharding_replicated(x->ndim, r->transposed ? shape : x->shape);
+    plan->dists[SHG_CONV_Y] = shg_sharding_replicated(x->ndim, r->transposed ? x->shape : shape);
+    plan->dists[SHG_CONV_W] = shg_sharding_replicated(w->ndim, w->shape);
     shg_conv_place(&r->ctx->world, plan, x, w, r->transposed);
-    const shg_dist *windows = &plan->dists[SHG_CONV_X];
+    const shg_sharding *windows = &plan->dists[SHG_CONV_X];
     return !shg_failed(r->ctx) && shg_check_shape(r->ctx, r->name, windows->ndim, windows->shape);
 }
 
@@ -147,7 +148,7 @@ static shg_tensor transposed(const shg_conv_plan *plan, shg_tensor y, shg_tensor
                              shg_tensor bias, bool gelu) {
     shg_windows windows = shg_conv_windows(plan);
     shg_tensor tensors[] = {[SHG_CONV_Y] = y, [SHG_CONV_W] = weight}, x;
-    shg_dist source = plan->source;
+    shg_sharding source = plan->source;
     source.partial = shg_conv_partial(plan, SHG_CONV_X);
     if (shg_windows_are_blocks(&windows, &source, &plan->dists[SHG_CONV_Y])) {
         if (!source.partial) return shg_conv_apply(plan, SHG_CONV_X, tensors, bias, gelu);
@@ -157,10 +158,10 @@ static shg_tensor transposed(const shg_conv_plan *plan, shg_tensor y, shg_tensor
         if (!plan->overlaps)
             x = shg_fold_windows(x, &windows, &source, &plan->dists[SHG_CONV_Y], SHG_ORDER_ANY);
         if (!shg_is_none(bias)) {
-            shg_dist channels = shg_dist_whole(1, &source.shape[1]);
-            channels.cuts[0] = source.cuts[1];
+            shg_sharding channels = shg_sharding_replicated(1, &source.shape[1]);
+            channels.partitions[0] = source.partitions[1];
             shg_dims shape = {source.ndim - 1, {source.shape[1], 1, 1, 1}};
-            x = shg_add(x, shg_reshape(shg_to_dist(bias, &channels), shape));
+            x = shg_add(x, shg_reshape(shg_to_sharding(bias, &channels), shape));
         }
     }
     return gelu ? shg_gelu(x) : x;

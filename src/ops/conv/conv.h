@@ -13,8 +13,8 @@ typedef struct {
     shg_slide slides[2 + SHG_CONV_AXES]; /* by tensor axis */
     int64_t dilation[SHG_CONV_AXES];
     shg_edge edges[SHG_CONV_AXES];
-    shg_dist source;   /* x, before its windows are fetched */
-    shg_dist dists[3]; /* x's windows, y and w, by shg_conv_form; none is partial */
+    shg_sharding source;   /* x, before its windows are fetched */
+    shg_sharding dists[3]; /* x's windows, y and w, by shg_conv_form; none is partial */
     bool overlaps; /* the Y and X forms take and give x itself, and exchange halos as they work */
 } shg_conv_plan;
 
@@ -23,8 +23,8 @@ shg_windows shg_conv_windows(const shg_conv_plan *plan);
 
 /* Completes a plan whose `source`, y and w have their shapes, given how the caller's input and
  * weight are placed. */
-void shg_conv_place(shg_world *world, shg_conv_plan *plan, const shg_dist *input,
-                    const shg_dist *weight, bool transposed);
+void shg_conv_place(shg_world *world, shg_conv_plan *plan, const shg_sharding *input,
+                    const shg_sharding *weight, bool transposed);
 
 /* The mesh axes along which a form's result is still to be summed. */
 shg_axes shg_conv_partial(const shg_conv_plan *plan, shg_conv_form form);

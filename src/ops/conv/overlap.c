@@ -1,7 +1,7 @@
 /* Computes a convolution's interior while its halos travel.
  *
- * The rim of the Y form's result is what reads other ranks' cells, so it comes last. The rim of the
- * X form's is what other ranks are sent, so it comes first. */
+ * The boundary of the Y form's result is what reads other ranks' cells, so it comes last. The
+ * boundary of the X form's is what other ranks are sent, so it comes first. */
 #include "dist/transport.h"
 #include "ops/conv/conv.h"
 
@@ -25,7 +25,7 @@ typedef struct {
 
 bool shg_conv_should_overlap(const shg_world *world, const shg_conv_plan *plan) {
     bool between_hosts = world->device->host_ranks < world->mesh.ranks, grid_is_split = false;
-    for (int d = 2; d < plan->source.ndim; d++) grid_is_split |= plan->source.cuts[d] != NULL;
+    for (int d = 2; d < plan->source.ndim; d++) grid_is_split |= plan->source.partitions[d] != NULL;
     shg_windows windows = shg_conv_windows(plan);
     return between_hosts && grid_is_split && world->device->backend->host_memory &&
            !shg_windows_are_blocks(&windows, &plan->source, &plan->dists[SHG_CONV_Y]);
@@ -45,7 +45,7 @@ static void compute(const work *w, const box *part) {
     shg_world_launch(w->world, &shg_kernel_conv, blocks, SHG_CONV_BLOCKS, &params);
 }
 
-static void compute_rim(const work *w) {
+static void compute_boundary(const work *w) {
     box rest = w->whole;
     for (int d = 2; d < w->blocks[0].ndim; d++) {
         box low = rest, high = rest;
@@ -71,8 +71,8 @@ static bool compute_slice(void *arg) {
 /* The stretch of the result's axis `d` that involves no other rank. */
 static shg_span interior_span(const work *w, const shg_conv_plan *plan, int d, const shg_block *x,
                               const shg_block *window) {
-    const shg_dist *y_dist = &plan->dists[SHG_CONV_Y];
-    shg_block y = shg_dist_block(y_dist, &w->world->mesh, plan->dtype);
+    const shg_sharding *y_sharding = &plan->dists[SHG_CONV_Y];
+    shg_block y = shg_sharding_block(y_sharding, &w->world->mesh, plan->dtype);
     shg_slide slide = plan->slides[d];
     int64_t pad = w->params->pad[d - 2], size = w->blocks[0].shape[d];
     int64_t window_start = y.offset[d] * slide.stride - slide.pad + pad;
@@ -96,12 +96,12 @@ void shg_conv_overlap(shg_world *world, const shg_conv_plan *plan, const shg_con
     work w = {.world = world, .blocks = blocks, .params = params};
     for (int d = x->ndim - 1; d >= 2; d--) {
         w.whole.at[d] = w.interior.at[d] = (shg_span){0, blocks[0].shape[d]};
-        if (!plan->source.cuts[d]) continue;
+        if (!plan->source.partitions[d]) continue;
         w.interior.at[d] = interior_span(&w, plan, d, x, window);
         w.sliced = d;
         w.done = w.interior.at[d].first;
     }
-    shg_dist source = plan->source, laid_out = plan->dists[SHG_CONV_X];
+    shg_sharding source = plan->source, laid_out = plan->dists[SHG_CONV_X];
     if (folds) source.partial = laid_out.partial = shg_conv_partial(plan, SHG_CONV_X);
     shg_windows windows = shg_conv_windows(plan);
     shg_index_map map = shg_windows_map(world, &windows, &source, &plan->dists[SHG_CONV_Y]);
@@ -109,9 +109,9 @@ void shg_conv_overlap(shg_world *world, const shg_conv_plan *plan, const shg_con
                              .to = folds ? &source : &laid_out,
                              .map = &map,
                              .adjoint = folds,
-                             .meanwhile = &(shg_meanwhile){compute_slice, &w}};
-    if (folds) compute_rim(&w);
+                             .meanwhile = &(shg_overlap){compute_slice, &w}};
+    if (folds) compute_boundary(&w);
     shg_run_exchange(world, &exchange, folds ? x : window, folds ? window : x);
-    if (!folds) compute_rim(&w);
+    if (!folds) compute_boundary(&w);
     shg_map_free(&map);
 }

@@ -23,8 +23,8 @@ static void add_exchange(shg_call *call) {
     shg_spec *x = attrs->form == SHG_CONV_X ? &call->out[0] : &call->in[0];
     call->out[WINDOWS] = *x;
     call->out[WINDOWS].order = SHG_ORDER_CHANNELS_LAST;
-    x->dist = attrs->plan.source;
-    x->dist.partial = call->out[WINDOWS].dist.partial;
+    x->sharding = attrs->plan.source;
+    x->sharding.partial = call->out[WINDOWS].sharding.partial;
     if (attrs->form == SHG_CONV_Y && call->saves & SHG_SAVE_INPUT(0))
         call->saves ^= SHG_SAVE_INPUT(0) | SHG_SAVE_OUTPUT(WINDOWS);
 }
@@ -35,7 +35,7 @@ static bool conv_rule(shg_call *call) {
     shg_spec result = {true, plan->dtype,
                        attrs->form == SHG_CONV_W ? SHG_ORDER_DENSE : SHG_ORDER_CHANNELS_LAST,
                        plan->dists[attrs->form]};
-    result.dist.partial = shg_conv_partial(plan, attrs->form);
+    result.sharding.partial = shg_conv_partial(plan, attrs->form);
     call->out[0] = call->out[BEFORE_GELU] = result;
     call->out[BEFORE_GELU].present = attrs->gelu && call->tracked;
     for (int i = 0; i < BIAS; i++) {
@@ -44,8 +44,8 @@ static bool conv_rule(shg_call *call) {
         if (call->tracked >> i & 1) call->saves |= SHG_SAVE_INPUT(1 - i);
     }
     if (call->in[BIAS].present) {
-        shg_dist channels = shg_dist_whole(1, &result.dist.shape[1]);
-        channels.cuts[0] = result.dist.cuts[1];
+        shg_sharding channels = shg_sharding_replicated(1, &result.sharding.shape[1]);
+        channels.partitions[0] = result.sharding.partitions[1];
         call->in[BIAS] = (shg_spec){true, plan->dtype, SHG_ORDER_ANY, channels};
     }
     if (call->out[BEFORE_GELU].present) call->saves |= SHG_SAVE_OUTPUT(BEFORE_GELU);
@@ -57,8 +57,8 @@ static bool conv_rule(shg_call *call) {
 /* This rank's padding is what its first output reads before its window starts. */
 static shg_conv_params local_params(const conv_attrs *attrs, const shg_mesh_view *mesh) {
     const shg_conv_plan *plan = &attrs->plan;
-    const shg_dist *y = &plan->dists[SHG_CONV_Y];
-    shg_block block = shg_dist_block(y, mesh, plan->dtype);
+    const shg_sharding *y = &plan->dists[SHG_CONV_Y];
+    shg_block block = shg_sharding_block(y, mesh, plan->dtype);
     shg_windows windows = shg_conv_windows(plan);
     shg_conv_params params = {.form = attrs->form, .gelu = attrs->gelu};
     for (int d = 2; d < y->ndim; d++) {
@@ -75,7 +75,7 @@ static void conv_forward(shg_call *call) {
     const conv_attrs *attrs = call->attrs;
     const shg_block *out = call->blocks, *in = out + call->output_count;
     shg_block blocks[SHG_CONV_BLOCKS] = {out[0], out[BEFORE_GELU], in[0], in[1], in[BIAS]};
-    if (!shg_mesh_is_first(&call->world->mesh, call->out[0].dist.partial))
+    if (!shg_mesh_is_first(&call->world->mesh, call->out[0].sharding.partial))
         blocks[SHG_CONV_BLOCKS - 1] = (shg_block){0};
     shg_conv_params params = local_params(attrs, &call->world->mesh);
     if (!attrs->plan.overlaps) {
@@ -93,15 +93,15 @@ static shg_tensor both(shg_tensor a, shg_tensor b) {
 }
 
 /* The gradient of the sum, before any GELU. A recorded pass gives that output one of its own. */
-static shg_tensor gradient_of_sum(const shg_back *back) {
+static shg_tensor gradient_of_sum(const shg_vjp *back) {
     shg_tensor g = back->gy[0];
     if (back->out[BEFORE_GELU].present && !shg_is_none(g))
-        g = shg_gelu_backward(shg_summed(g), back->y[BEFORE_GELU]);
+        g = shg_gelu_backward(shg_reduce_partial(g), back->y[BEFORE_GELU]);
     g = both(g, back->gy[BEFORE_GELU]);
-    return shg_is_none(g) ? g : shg_summed(g);
+    return shg_is_none(g) ? g : shg_reduce_partial(g);
 }
 
-static void backward_through_sum(shg_back *back, shg_tensor g) {
+static void backward_through_sum(shg_vjp *back, shg_tensor g) {
     const conv_attrs *attrs = back->attrs;
     shg_conv_plan plan = attrs->plan;
     shg_windows windows = shg_conv_windows(&plan);
@@ -122,7 +122,7 @@ static void backward_through_sum(shg_back *back, shg_tensor g) {
     }
 }
 
-static void conv_backward(shg_back *back) {
+static void conv_vjp(shg_vjp *back) {
     const shg_conv_plan *plan = &((const conv_attrs *)back->attrs)->plan;
     shg_tensor g = gradient_of_sum(back);
     if (!shg_is_none(g)) backward_through_sum(back, g);
@@ -134,7 +134,7 @@ static void conv_backward(shg_back *back) {
 
 #define FORM(text)                                                                                 \
     {                                                                                              \
-        .name = (text), .rule = conv_rule, .forward = conv_forward, .backward = conv_backward,     \
+        .name = (text), .rule = conv_rule, .forward = conv_forward, .vjp = conv_vjp,               \
         .optional = 1U << BIAS                                                                     \
     }
 static const shg_op forms[] = {FORM("conv_transpose"), FORM("conv"), FORM("conv_weight")};

@@ -46,7 +46,8 @@ static shg_order input_order(const shg_custom_op *op, int input) {
 /* The block of an input, or of its gradient, as a kernel sees it: without the ghosts. */
 static shg_block interior(const shg_call *call, const custom_attrs *attrs, int input,
                           shg_block block) {
-    shg_block own = shg_dist_block(&attrs->signature.in[input], &call->world->mesh, block.dtype);
+    shg_block own =
+        shg_sharding_block(&attrs->signature.in[input], &call->world->mesh, block.dtype);
     const shg_dims *low = &attrs->op.halo_low;
     for (int i = 0; has_halo(&attrs->op, input) && i < low->count; i++) {
         int dim = own.ndim - (int)low->count + i;
@@ -70,9 +71,9 @@ static void run_kernel(shg_call *call, const custom_attrs *attrs, const shg_bloc
                                 .cuda = backward ? op->cuda_backward : op->cuda,
                                 .attrs = op->attrs_size ? attrs->user : NULL};
     bool has_work = false;
-    for (int i = 0; i < s->input_count; i++) params.in_shapes[i] = shg_dist_shape(&s->in[i]);
+    for (int i = 0; i < s->input_count; i++) params.in_shapes[i] = shg_sharding_shape(&s->in[i]);
     for (int i = 0; i < s->output_count; i++) {
-        params.out_shapes[i] = shg_dist_shape(&s->out[i]);
+        params.out_shapes[i] = shg_sharding_shape(&s->out[i]);
         has_work |=
             shg_block_count(&blocks[(backward ? SHG_CUSTOM_GRAD_OUT : SHG_CUSTOM_OUT) + i]) > 0;
     }
@@ -89,7 +90,7 @@ static bool forward_rule(shg_call *call) {
     }
     for (int i = 0; i < call->output_count; i++) {
         call->out[i].dtype = attrs->out_types[i];
-        call->out[i].dist = attrs->signature.out[i];
+        call->out[i].sharding = attrs->signature.out[i];
         if (attrs->op.save_outputs) call->saves |= SHG_SAVE_OUTPUT(i);
     }
     return true;
@@ -113,23 +114,24 @@ static void forward(shg_call *call) {
 /* The attributes of the backward kernel's op. */
 typedef struct {
     const custom_attrs *forward;
-    const shg_back *back;
+    const shg_vjp *back;
     shg_tensor outputs[SHG_CUSTOM_OUTPUTS]; /* if saved */
 } backward_attrs;
 
 static bool backward_rule(shg_call *call) {
     const backward_attrs *attrs = call->attrs;
-    const shg_back *back = attrs->back;
+    const shg_vjp *back = attrs->back;
     for (int i = 0; i < back->input_count; i++) {
         call->in[i].order = input_order(&attrs->forward->op, i);
         if (!shg_is_float(back->in[i].dtype)) continue;
         shg_spec *grad = &call->out[i];
-        *grad = (shg_spec){true, back->in[i].dtype, SHG_ORDER_DENSE, back->in[i].dist};
-        grad->dist.partial = attrs->forward->signature.split & ~shg_dist_sharded(&grad->dist);
+        *grad = (shg_spec){true, back->in[i].dtype, SHG_ORDER_DENSE, back->in[i].sharding};
+        grad->sharding.partial =
+            attrs->forward->signature.split & ~shg_sharding_sharded(&grad->sharding);
     }
     for (int i = 0; i < back->output_count; i++) {
         call->in[GRADS + i] = back->out[i];
-        call->in[GRADS + i].dist.partial = 0;
+        call->in[GRADS + i].sharding.partial = 0;
     }
     return true;
 }
@@ -137,7 +139,7 @@ static bool backward_rule(shg_call *call) {
 static void backward_forward(shg_call *call) {
     const backward_attrs *own = call->attrs;
     const custom_attrs *attrs = own->forward;
-    const shg_back *back = own->back;
+    const shg_vjp *back = own->back;
     const shg_block *inputs = call->blocks + call->output_count;
     shg_block blocks[SHG_CUSTOM_BLOCKS] = {0};
     for (int i = 0; i < back->input_count; i++) {
@@ -156,21 +158,21 @@ static void backward_forward(shg_call *call) {
     run_kernel(call, attrs, blocks, true);
 }
 
-static void refuse_second_order(shg_back *back) {
+static void refuse_second_order(shg_vjp *back) {
     shg_fail(back->ctx, SHG_ERR_USAGE,
              "%s: a backward kernel has no derivative; for a second derivative, write .backward in "
              "ops",
              back->op->name);
 }
 
-static void backward_by_kernel(shg_back *back, const custom_attrs *attrs) {
+static void backward_by_kernel(shg_vjp *back, const custom_attrs *attrs) {
     backward_attrs own = {.forward = attrs, .back = back};
     shg_tensor inputs[BACKWARD_INPUTS] = {0}, grads[SHG_CUSTOM_INPUTS];
     for (int i = 0; i < back->input_count; i++) inputs[i] = back->x[i];
     for (int i = 0; i < back->output_count; i++) {
         inputs[GRADS + i] = back->gy[i];
         if (!attrs->op.save_outputs) continue;
-        own.outputs[i] = shg_summed(back->y[i]);
+        own.outputs[i] = shg_reduce_partial(back->y[i]);
         if (attrs->op.forget_inputs) inputs[i] = own.outputs[i];
     }
     shg_apply_many(&attrs->named->backward_kernel, inputs, BACKWARD_INPUTS, grads,
@@ -179,7 +181,7 @@ static void backward_by_kernel(shg_back *back, const custom_attrs *attrs) {
         if (back->needs[i]) back->gx[i] = grads[i];
 }
 
-static void backward_by_rule(shg_back *back, const custom_attrs *attrs) {
+static void backward_by_rule(shg_vjp *back, const custom_attrs *attrs) {
     const char *name = back->op->name;
     attrs->op.backward(&(shg_custom_grads){.in = back->x,
                                            .out = back->y,
@@ -189,24 +191,24 @@ static void backward_by_rule(shg_back *back, const custom_attrs *attrs) {
                                            .attrs = attrs->op.attrs_size ? attrs->user : NULL});
     for (int i = 0; i < back->input_count; i++) {
         const shg_value *grad = back->needs[i] ? shg_get(back->gx[i], name) : NULL;
-        const shg_dist *input = &back->in[i].dist;
-        if (grad && (back->gx[i].ctx != back->ctx || !shg_same_shape(&grad->dist, input)))
+        const shg_sharding *input = &back->in[i].sharding;
+        if (grad && (back->gx[i].ctx != back->ctx || !shg_same_shape(&grad->sharding, input)))
             shg_fail(back->ctx, SHG_ERR_USAGE,
                      "%s: .backward gave input %d a gradient of shape %s; it must have shape %s, "
                      "and the same context",
-                     name, i, shg_shape_text(grad->dist.ndim, grad->dist.shape).chars,
+                     name, i, shg_shape_text(grad->sharding.ndim, grad->sharding.shape).chars,
                      shg_shape_text(input->ndim, input->shape).chars);
     }
 }
 
-static void backward(shg_back *back) {
+static void backward(shg_vjp *back) {
     const custom_attrs *attrs = back->attrs;
     const shg_custom_op *op = &attrs->op;
     for (int i = 0; i < back->output_count; i++) {
-        shg_dist dist = back->out[i].dist;
-        dist.partial = 0;
+        shg_sharding sharding = back->out[i].sharding;
+        sharding.partial = 0;
         if (shg_is_none(back->gy[i]))
-            back->gy[i] = shg_constant(back->ctx, back->out[i].dtype, &dist, 0);
+            back->gy[i] = shg_constant(back->ctx, back->out[i].dtype, &sharding, 0);
     }
     if (op->backward)
         backward_by_rule(back, attrs);
@@ -233,7 +235,7 @@ static const named_op *op_named(shg_ctx *ctx, const char *name) {
     memcpy(named->name, name, length);
     named->ctx = ctx;
     named->owned.destroy = destroy_named;
-    named->op = (shg_op){named->name, forward_rule, forward, .backward = backward};
+    named->op = (shg_op){named->name, forward_rule, forward, .vjp = backward};
     named->backward_kernel = (shg_op){named->name, backward_rule, backward_forward,
                                       refuse_second_order, .optional = (1U << BACKWARD_INPUTS) - 1};
     shg_own(ctx, &named->owned);
@@ -280,7 +282,7 @@ static bool describe_inputs(shg_ctx *ctx, const shg_custom_op *op, const shg_ten
                      op->name, i);
             return false;
         }
-        signature->in[i] = value->dist;
+        signature->in[i] = value->sharding;
     }
     return true;
 }
@@ -293,7 +295,7 @@ static void place_and_apply(custom_attrs *attrs, const shg_pad_opts *edges,
     shg_tensor placed[SHG_CUSTOM_INPUTS], ghosted[SHG_CUSTOM_INPUTS];
     shg_scope_begin(ctx);
     for (int i = 0; i < s->input_count; i++) {
-        placed[i] = shg_to_dist(inputs[i], &s->in[i]);
+        placed[i] = shg_to_sharding(inputs[i], &s->in[i]);
         if (op->types) placed[i] = shg_to_dtype(placed[i], op->types[i]);
         ghosted[i] = placed[i];
         if (!has_halo(op, i)) continue;

@@ -8,7 +8,7 @@ enum { LABELS = 128, OPERANDS = SHG_CUSTOM_INPUTS + SHG_CUSTOM_OUTPUTS };
 typedef struct {
     bool sized, whole, in_inputs;
     int64_t size;
-    const shg_cut *cut;
+    const shg_partition *partition;
 } label;
 
 typedef struct {
@@ -44,7 +44,7 @@ static bool accept(resolver *r, const char *token) {
 }
 
 /* Reads the next operand's letters. `input` is null for an output. */
-static bool read_term(resolver *r, term *t, int number, const shg_dist *input) {
+static bool read_term(resolver *r, term *t, int number, const shg_sharding *input) {
     int dots_at = -1;
     if (!r->op->axes) r->at = "...";
     for (;;) {
@@ -89,7 +89,7 @@ static bool read_terms(resolver *r) {
 
 static bool size_inputs(resolver *r) {
     for (int i = 0; i < r->signature->input_count; i++) {
-        const shg_dist *input = &r->signature->in[i];
+        const shg_sharding *input = &r->signature->in[i];
         for (int d = 0; d < input->ndim; d++) {
             label *l = &r->labels[r->terms[i].labels[d]];
             if (l->sized && l->size != input->shape[d])
@@ -138,27 +138,27 @@ static bool mark_whole(resolver *r) {
 }
 
 /* Takes on the splits of an input that do not clash with earlier ones. */
-static void adopt_splits(resolver *r, const term *t, shg_dist input) {
+static void adopt_splits(resolver *r, const term *t, shg_sharding input) {
     unsigned splittable = 0;
     for (int d = 0; d < t->ndim; d++) splittable |= (unsigned)!r->labels[t->labels[d]].whole << d;
     for (int d = 0; d < t->ndim; d++)
-        if (input.cuts[d] && !(splittable >> d & 1))
-            shg_dist_move_cut(&r->ctx->world, &input, d, splittable);
+        if (input.partitions[d] && !(splittable >> d & 1))
+            shg_sharding_move_partition(&r->ctx->world, &input, d, splittable);
     for (int d = 0; d < t->ndim; d++) {
         label *l = &r->labels[t->labels[d]];
-        if (l->cut || shg_cut_axes(input.cuts[d]) & r->signature->split) continue;
-        l->cut = input.cuts[d];
-        r->signature->split |= shg_cut_axes(l->cut);
+        if (l->partition || shg_partition_axes(input.partitions[d]) & r->signature->split) continue;
+        l->partition = input.partitions[d];
+        r->signature->split |= shg_partition_axes(l->partition);
     }
 }
 
-static shg_dist dist_of(const resolver *r, const term *t) {
-    shg_dist dist = {.ndim = t->ndim};
+static shg_sharding sharding_of(const resolver *r, const term *t) {
+    shg_sharding sharding = {.ndim = t->ndim};
     for (int d = 0; d < t->ndim; d++) {
-        dist.shape[d] = r->labels[t->labels[d]].size;
-        dist.cuts[d] = r->labels[t->labels[d]].cut;
+        sharding.shape[d] = r->labels[t->labels[d]].size;
+        sharding.partitions[d] = r->labels[t->labels[d]].partition;
     }
-    return dist;
+    return sharding;
 }
 
 static bool is_sum(const resolver *r, const term *t) {
@@ -173,11 +173,11 @@ bool shg_resolve_signature(shg_ctx *ctx, const shg_custom_op *op, shg_signature 
     resolver r = {.ctx = ctx, .op = op, .signature = s, .at = op->axes, .ellipsis = -1};
     if (!read_terms(&r) || !size_inputs(&r) || !size_outputs(&r) || !mark_whole(&r)) return false;
     for (int i = 0; i < s->input_count; i++) adopt_splits(&r, &r.terms[i], s->in[i]);
-    for (int i = 0; i < s->input_count; i++) s->in[i] = dist_of(&r, &r.terms[i]);
+    for (int i = 0; i < s->input_count; i++) s->in[i] = sharding_of(&r, &r.terms[i]);
     for (int i = 0; i < s->output_count; i++) {
         const term *t = &r.terms[s->input_count + i];
-        s->out[i] = dist_of(&r, t);
-        s->out[i].partial = s->split & ~shg_dist_sharded(&s->out[i]);
+        s->out[i] = sharding_of(&r, t);
+        s->out[i].partial = s->split & ~shg_sharding_sharded(&s->out[i]);
         s->sums |= (unsigned)is_sum(&r, t) << i;
         if (!shg_check_shape(ctx, op->name, t->ndim, s->out[i].shape)) return false;
     }

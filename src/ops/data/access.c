@@ -8,7 +8,7 @@
 shg_dims shg_shape(shg_tensor x) {
     shg_get(x, "shape");
     const shg_value *value = shg_peek(x);
-    return value ? shg_dist_shape(&value->dist) : SHG_NO_DIMS;
+    return value ? shg_sharding_shape(&value->sharding) : SHG_NO_DIMS;
 }
 
 int64_t shg_size(shg_tensor x, int dim) {
@@ -24,11 +24,11 @@ shg_dtype shg_dtype_of(shg_tensor x) {
 
 static void read_whole(shg_tensor x, const char *name, shg_dtype dtype, void *data) {
     shg_ctx *ctx = x.ctx;
-    const shg_dist *dist = &shg_peek(x)->dist;
-    shg_dist whole = shg_dist_whole(dist->ndim, dist->shape);
+    const shg_sharding *sharding = &shg_peek(x)->sharding;
+    shg_sharding whole = shg_sharding_replicated(sharding->ndim, sharding->shape);
     shg_scope_begin(ctx);
     shg_no_grad_begin(ctx);
-    const shg_value *value = shg_get(shg_to_dtype(shg_to_dist(x, &whole), dtype), name);
+    const shg_value *value = shg_get(shg_to_dtype(shg_to_sharding(x, &whole), dtype), name);
     if (value) {
         shg_block block = shg_value_block(ctx, value);
         shg_block host = shg_dense_block(data, dtype, whole.ndim, whole.shape);
@@ -43,10 +43,11 @@ double shg_item(shg_tensor x) {
     const shg_value *value = shg_get(x, "item");
     double item = NAN;
     if (!value) return item;
-    if (shg_is_complex(value->dtype) || shg_product(value->dist.shape, value->dist.ndim) != 1) {
+    if (shg_is_complex(value->dtype) ||
+        shg_product(value->sharding.shape, value->sharding.ndim) != 1) {
         shg_fail(x.ctx, SHG_ERR_ARGUMENT,
                  "item: %s %s is not one real number; read it with shg_to_global()",
-                 shg_dtype_name(value->dtype), shg_dist_text(&value->dist).chars);
+                 shg_dtype_name(value->dtype), shg_sharding_text(&value->sharding).chars);
         return item;
     }
     read_whole(x, "item", SHG_F64, &item);
@@ -57,14 +58,14 @@ double shg_item(shg_tensor x) {
 shg_status shg_to_global(shg_tensor x, void *data, size_t bytes) {
     const shg_value *value = shg_get(x, "to_global");
     if (!value) return shg_status_of(x.ctx);
-    size_t needed =
-        (size_t)(shg_product(value->dist.shape, value->dist.ndim) * shg_dtype_size(value->dtype));
+    size_t needed = (size_t)(shg_product(value->sharding.shape, value->sharding.ndim) *
+                             shg_dtype_size(value->dtype));
     if (needed <= (data ? bytes : 0))
         read_whole(x, "to_global", value->dtype, data);
     else
         shg_fail(x.ctx, SHG_ERR_ARGUMENT,
                  "to_global: %s %s takes %zu bytes, but the array holds %zu",
-                 shg_dtype_name(value->dtype), shg_dist_text(&value->dist).chars, needed,
+                 shg_dtype_name(value->dtype), shg_sharding_text(&value->sharding).chars, needed,
                  data ? bytes : 0);
     shg_agree(&x.ctx->world);
     return shg_status_of(x.ctx);
@@ -102,16 +103,18 @@ shg_status shg_copy(shg_tensor to, shg_tensor from) {
         shg_fail(ctx, SHG_ERR_USAGE, "copy: both tensors must belong to one context and device");
     const shg_value *source = shg_failed(ctx) ? NULL : shg_get(from, "copy");
     if (!target || !source || source == target) return shg_status_of(ctx);
-    if (!shg_broadcasts_to(&source->dist, &target->dist)) {
+    if (!shg_broadcasts_to(&source->sharding, &target->sharding)) {
         shg_fail(ctx, SHG_ERR_ARGUMENT, "copy: %s does not broadcast to %s",
-                 shg_dist_text(&source->dist).chars, shg_dist_text(&target->dist).chars);
+                 shg_sharding_text(&source->sharding).chars,
+                 shg_sharding_text(&target->sharding).chars);
         return shg_status_of(ctx);
     }
     shg_scope_begin(ctx);
     shg_no_grad_begin(ctx);
     from = shg_to_dtype(from, target->dtype);
-    if (!shg_same_shape(&source->dist, &target->dist)) from = shg_spread(from, &target->dist);
-    source = shg_get(shg_to_dist(from, &target->dist), "copy");
+    if (!shg_same_shape(&source->sharding, &target->sharding))
+        from = shg_broadcast_to(from, &target->sharding);
+    source = shg_get(shg_to_sharding(from, &target->sharding), "copy");
     shg_note_name(&ctx->world, "copy");
     if (source && shg_value_will_change(ctx, target) && shg_agree(&ctx->world)) {
         shg_block blocks[] = {shg_value_block(ctx, target), shg_value_block(ctx, source)};

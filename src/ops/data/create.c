@@ -3,80 +3,82 @@
 #include "kernels/elementwise/kernel.h"
 #include "tensor/layout.h"
 
-static bool check_type(shg_ctx *ctx, const char *name, shg_dtype dtype, const shg_dist *dist) {
+static bool check_type(shg_ctx *ctx, const char *name, shg_dtype dtype,
+                       const shg_sharding *sharding) {
     if ((unsigned)dtype > SHG_BOOL)
         shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: %d is not an element type", name, (int)dtype);
-    else if (dtype == SHG_BOOL && dist->partial)
+    else if (dtype == SHG_BOOL && sharding->partial)
         shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: bools cannot be a partial sum", name);
     return !shg_failed(ctx);
 }
 
 /* Returns whether the caller is to fill `block`. */
-static bool start(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist, shg_tensor *x,
+static bool start(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding, shg_tensor *x,
                   shg_block *block) {
-    shg_value *value = shg_failed(ctx) ? NULL : shg_value_new(ctx, dtype, dist, SHG_ORDER_DENSE);
+    shg_value *value =
+        shg_failed(ctx) ? NULL : shg_value_new(ctx, dtype, sharding, SHG_ORDER_DENSE);
     *x = shg_adopt(ctx, value);
     if (shg_failed(ctx)) return false;
     *block = shg_value_block(ctx, value);
-    if (shg_mesh_is_first(&ctx->world.mesh, dist->partial)) return true;
+    if (shg_mesh_is_first(&ctx->world.mesh, sharding->partial)) return true;
     shg_world_launch(&ctx->world, &shg_kernel_fill, block, 1, &(shg_fill_params){0, 0});
     return false;
 }
 
-static shg_tensor generate(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist,
+static shg_tensor generate(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding,
                            const shg_kernel *kernel, const void *params) {
     shg_tensor x;
     shg_block block;
-    if (start(ctx, dtype, dist, &x, &block))
+    if (start(ctx, dtype, sharding, &x, &block))
         shg_world_launch(&ctx->world, kernel, &block, 1, params);
     return x;
 }
 
-static shg_dist placed(shg_ctx *ctx, const char *name, shg_dtype dtype, shg_dims shape,
-                       const shg_layout *layout) {
-    shg_dist dist;
-    if (shg_place(ctx, name, shape, layout, &dist)) check_type(ctx, name, dtype, &dist);
-    return dist;
+static shg_sharding placed(shg_ctx *ctx, const char *name, shg_dtype dtype, shg_dims shape,
+                           const shg_layout *layout) {
+    shg_sharding sharding;
+    if (shg_place(ctx, name, shape, layout, &sharding)) check_type(ctx, name, dtype, &sharding);
+    return sharding;
 }
 
-shg_tensor shg_constant(shg_ctx *ctx, shg_dtype dtype, const shg_dist *dist, double value) {
-    return generate(ctx, dtype, dist, &shg_kernel_fill, &(shg_fill_params){.first = value});
+shg_tensor shg_constant(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding, double value) {
+    return generate(ctx, dtype, sharding, &shg_kernel_fill, &(shg_fill_params){.first = value});
 }
 
 shg_tensor shg_zeros(shg_ctx *ctx, shg_dtype dtype, shg_dims shape, const shg_layout *layout) {
-    shg_dist dist = placed(ctx, "zeros", dtype, shape, layout);
-    return shg_constant(ctx, dtype, &dist, 0);
+    shg_sharding sharding = placed(ctx, "zeros", dtype, shape, layout);
+    return shg_constant(ctx, dtype, &sharding, 0);
 }
 
 shg_tensor shg_full(shg_ctx *ctx, shg_dtype dtype, shg_dims shape, const shg_layout *layout,
                     double value) {
-    shg_dist dist = placed(ctx, "full", dtype, shape, layout);
-    return shg_constant(ctx, dtype, &dist, value);
+    shg_sharding sharding = placed(ctx, "full", dtype, shape, layout);
+    return shg_constant(ctx, dtype, &sharding, value);
 }
 
 shg_tensor shg_full_like(shg_tensor x, double value) {
     const shg_value *model = shg_get(x, "full_like");
     if (!model) return shg_poison(x.ctx);
-    shg_dist dist = model->dist;
-    dist.partial = 0;
-    return shg_constant(x.ctx, model->dtype, &dist, value);
+    shg_sharding sharding = model->sharding;
+    sharding.partial = 0;
+    return shg_constant(x.ctx, model->dtype, &sharding, value);
 }
 
 shg_tensor shg_arange(shg_ctx *ctx, shg_dtype dtype, int64_t count, const shg_layout *layout) {
-    shg_dist dist = placed(ctx, "arange", dtype, SHG_DIMS(count), layout);
-    return generate(ctx, dtype, &dist, &shg_kernel_fill, &(shg_fill_params){.step = 1});
+    shg_sharding sharding = placed(ctx, "arange", dtype, SHG_DIMS(count), layout);
+    return generate(ctx, dtype, &sharding, &shg_kernel_fill, &(shg_fill_params){.step = 1});
 }
 
 static shg_tensor draw(shg_ctx *ctx, shg_dtype dtype, shg_dims shape, const shg_layout *layout,
                        shg_random_params params) {
     const char *name = params.normal ? "normal" : "uniform";
-    shg_dist dist = placed(ctx, name, dtype, shape, layout);
+    shg_sharding sharding = placed(ctx, name, dtype, shape, layout);
     if (shg_failed(ctx) || !shg_is_float(dtype))
         return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the type must be real or complex, not %s", name,
                         shg_dtype_name(dtype));
-    memcpy(params.global_shape, dist.shape, sizeof dist.shape);
+    memcpy(params.global_shape, sharding.shape, sizeof sharding.shape);
     shg_note_call(&ctx->world, params.key);
-    return generate(ctx, dtype, &dist, &shg_kernel_random, &params);
+    return generate(ctx, dtype, &sharding, &shg_kernel_random, &params);
 }
 
 shg_tensor shg_uniform(shg_ctx *ctx, shg_dtype dtype, shg_dims shape, const shg_layout *layout,
@@ -100,12 +102,12 @@ static shg_block user_block(shg_ctx *ctx, const char *name, shg_dtype dtype, shg
 
 shg_tensor shg_from_global(shg_ctx *ctx, shg_dtype dtype, shg_dims shape, const shg_layout *layout,
                            const void *data) {
-    shg_dist dist = placed(ctx, "from_global", dtype, shape, layout);
+    shg_sharding sharding = placed(ctx, "from_global", dtype, shape, layout);
     shg_tensor x;
     shg_block block;
-    if (!start(ctx, dtype, &dist, &x, &block)) return x;
+    if (!start(ctx, dtype, &sharding, &x, &block)) return x;
     shg_block host = user_block(ctx, "from_global", dtype, shape, data, NULL);
-    for (int d = 0; d < dist.ndim; d++)
+    for (int d = 0; d < sharding.ndim; d++)
         shg_block_narrow(&host, d, block.offset[d], block.shape[d], 1);
     return shg_upload(ctx, &block, &host) ? x : shg_poison(ctx);
 }
@@ -113,12 +115,12 @@ shg_tensor shg_from_global(shg_ctx *ctx, shg_dtype dtype, shg_dims shape, const 
 shg_tensor shg_from_block(shg_ctx *ctx, shg_dtype dtype, shg_dims local_shape,
                           const shg_layout *layout, const void *data, const int64_t *strides) {
     const char *name = "from_block";
-    shg_dist dist;
-    if (!shg_place_blocks(ctx, name, local_shape, layout, &dist) ||
-        !check_type(ctx, name, dtype, &dist))
+    shg_sharding sharding;
+    if (!shg_place_blocks(ctx, name, local_shape, layout, &sharding) ||
+        !check_type(ctx, name, dtype, &sharding))
         return shg_poison(ctx);
     shg_block host = user_block(ctx, name, dtype, local_shape, data, strides);
-    shg_value *value = shg_value_new(ctx, dtype, &dist, SHG_ORDER_DENSE);
+    shg_value *value = shg_value_new(ctx, dtype, &sharding, SHG_ORDER_DENSE);
     if (!value) return shg_poison(ctx);
     shg_block block = shg_value_block(ctx, value);
     shg_upload(ctx, &block, &host);
@@ -128,10 +130,10 @@ shg_tensor shg_from_block(shg_ctx *ctx, shg_dtype dtype, shg_dims local_shape,
 shg_tensor shg_wrap(shg_ctx *ctx, shg_dtype dtype, shg_dims local_shape, const shg_layout *layout,
                     void *data, const int64_t *strides) {
     const char *name = "wrap";
-    shg_dist dist;
-    if (!shg_place_blocks(ctx, name, local_shape, layout, &dist) ||
-        !check_type(ctx, name, dtype, &dist))
+    shg_sharding sharding;
+    if (!shg_place_blocks(ctx, name, local_shape, layout, &sharding) ||
+        !check_type(ctx, name, dtype, &sharding))
         return shg_poison(ctx);
     shg_block block = user_block(ctx, name, dtype, local_shape, data, strides);
-    return shg_adopt(ctx, shg_failed(ctx) ? NULL : shg_value_wrap(ctx, &dist, &block));
+    return shg_adopt(ctx, shg_failed(ctx) ? NULL : shg_value_wrap(ctx, &sharding, &block));
 }

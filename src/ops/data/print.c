@@ -8,7 +8,7 @@ enum { SHOWN_IN_FULL = 200, AT_EACH_END = 3 };
 
 typedef struct {
     FILE *stream;
-    const shg_dist *full, *shown;
+    const shg_sharding *full, *shown;
     shg_dtype dtype; /* int64, float64 or complex128 */
     const char *next;
 } printer;
@@ -41,10 +41,10 @@ static void print_axis(printer *p, int dim) {
     fputc(']', p->stream);
 }
 
-static shg_tensor ends_of(shg_tensor x, const shg_dist *full, shg_dist *shown) {
+static shg_tensor ends_of(shg_tensor x, const shg_sharding *full, shg_sharding *shown) {
     shg_world *world = &x.ctx->world;
     shg_index_map map = {0};
-    *shown = shg_dist_whole(full->ndim, full->shape);
+    *shown = shg_sharding_replicated(full->ndim, full->shape);
     int64_t items = 1; /* an empty axis still shows its brackets */
     for (int d = 0; d < full->ndim; d++) items *= shg_max_i64(full->shape[d], 1);
     for (int d = 0; items > SHOWN_IN_FULL && d < full->ndim; d++) {
@@ -63,15 +63,16 @@ shg_status shg_print(shg_tensor x, FILE *stream) {
     shg_ctx *ctx = x.ctx;
     const shg_value *value = shg_get(x, "print");
     if (!value) return shg_status_of(ctx);
-    shg_dist shown;
+    shg_sharding shown;
     shg_dtype dtype = shg_is_float(value->dtype) ? shg_promote(value->dtype, SHG_F64) : SHG_I64;
     shg_scope_begin(ctx);
-    shg_tensor ends = shg_cast(ends_of(x, &value->dist, &shown), dtype);
+    shg_tensor ends = shg_cast(ends_of(x, &value->sharding, &shown), dtype);
     size_t bytes = (size_t)(shg_product(shown.shape, shown.ndim) * shg_dtype_size(dtype));
     char *data = shg_host_alloc(&ctx->world, bytes);
     if (shg_to_global(ends, data, bytes) == SHG_OK && shg_rank(ctx) == 0 && stream) {
-        fprintf(stream, "%s %s\n", shg_dtype_name(value->dtype), shg_dist_text(&value->dist).chars);
-        print_axis(&(printer){stream, &value->dist, &shown, dtype, data}, 0);
+        fprintf(stream, "%s %s\n", shg_dtype_name(value->dtype),
+                shg_sharding_text(&value->sharding).chars);
+        print_axis(&(printer){stream, &value->sharding, &shown, dtype, data}, 0);
         fputc('\n', stream);
     }
     free(data);

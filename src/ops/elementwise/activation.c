@@ -16,23 +16,23 @@ typedef struct {
     const slope_op *slope;
 } activation_op;
 
-static void slope_backward(shg_back *back) {
+static void slope_vjp(shg_vjp *back) {
     const slope_op *slope = (const slope_op *)back->op;
     if (back->needs[0]) back->gx[0] = shg_map2(&slope->row, back->gy[0], back->x[1]);
     if (back->needs[1] && slope->curvature)
         back->gx[1] = shg_mul(shg_mul(back->gy[0], back->x[0]), slope->curvature(back->x[1]));
 }
 
-static void activation_backward(shg_back *back) {
+static void activation_vjp(shg_vjp *back) {
     const activation_op *activation = (const activation_op *)back->op;
     shg_tensor at = shg_is_none(back->x[0]) ? back->y[0] : back->x[0];
     back->gx[0] = shg_map2(&activation->slope->row, back->gy[0], at);
 }
 
 #define SLOPE(name, map_fn)                                                                        \
-    { SHG_MAP_OP(name, slope_backward, SHG_SAVE_INPUTS), map_fn, .kinds = SHG_ON_REAL }
+    { SHG_MAP_OP(name, slope_vjp, SHG_SAVE_INPUTS), map_fn, .kinds = SHG_ON_REAL }
 #define ACTIVATION(name, map_fn, saved)                                                            \
-    { SHG_MAP_OP(name, activation_backward, saved), map_fn, .kinds = SHG_ON_REAL }
+    { SHG_MAP_OP(name, activation_vjp, saved), map_fn, .kinds = SHG_ON_REAL }
 
 /* a + b x */
 static shg_tensor affine(double a, double b, shg_tensor x) {

@@ -1,59 +1,60 @@
 #include "ops/elementwise/broadcast.h"
 
-bool shg_broadcasts_to(const shg_dist *from, const shg_dist *to) {
+bool shg_broadcasts_to(const shg_sharding *from, const shg_sharding *to) {
     int skip = to->ndim - from->ndim;
     for (int d = 0; skip >= 0 && d < from->ndim; d++)
         if (from->shape[d] != 1 && from->shape[d] != to->shape[skip + d]) return false;
     return skip >= 0;
 }
 
-bool shg_widen(shg_dist *shape, const shg_dist *other) {
-    while (shape->ndim < other->ndim) shg_dist_insert_dim(shape, 0, 1);
+bool shg_widen(shg_sharding *shape, const shg_sharding *other) {
+    while (shape->ndim < other->ndim) shg_sharding_insert_dim(shape, 0, 1);
     for (int d = 0, at = shape->ndim - other->ndim; d < other->ndim; d++, at++)
         if (shape->shape[at] == 1) shape->shape[at] = other->shape[d];
     return shg_broadcasts_to(other, shape);
 }
 
-void shg_take_cuts(shg_dist *out, const shg_dist *in) {
+void shg_adopt_partitions(shg_sharding *out, const shg_sharding *in) {
     for (int d = 0, at = out->ndim - in->ndim; d < in->ndim; d++, at++)
-        if (in->cuts[d] && in->shape[d] == out->shape[at] && !out->cuts[at] &&
-            !(in->cuts[d]->axes & (shg_dist_sharded(out) | out->partial)))
-            out->cuts[at] = in->cuts[d];
+        if (in->partitions[d] && in->shape[d] == out->shape[at] && !out->partitions[at] &&
+            !(in->partitions[d]->axes & (shg_sharding_sharded(out) | out->partial)))
+            out->partitions[at] = in->partitions[d];
 }
 
-void shg_take_input_cuts(shg_dist *out, const shg_call *call) {
+void shg_adopt_input_partitions(shg_sharding *out, const shg_call *call) {
     for (unsigned taken = 0; call->world->mesh.ranks > 1;) {
         int largest = -1;
         int64_t most = -1;
         for (int i = 0; i < call->input_count; i++) {
             const shg_spec *in = &call->in[i];
-            int64_t bytes = shg_product(in->dist.shape, in->dist.ndim) * shg_dtype_size(in->dtype);
+            int64_t bytes =
+                shg_product(in->sharding.shape, in->sharding.ndim) * shg_dtype_size(in->dtype);
             if (taken >> i & 1 || bytes <= most) continue;
             largest = i;
             most = bytes;
         }
         if (largest < 0) return;
         taken |= 1U << largest;
-        shg_take_cuts(out, &call->in[largest].dist);
+        shg_adopt_partitions(out, &call->in[largest].sharding);
     }
 }
 
-void shg_follow_cuts(shg_dist *in, const shg_dist *out) {
+void shg_follow_partitions(shg_sharding *in, const shg_sharding *out) {
     in->partial = 0;
     for (int d = 0, at = out->ndim - in->ndim; d < in->ndim; d++, at++)
-        in->cuts[d] = in->shape[d] == out->shape[at] ? out->cuts[at] : NULL;
+        in->partitions[d] = in->shape[d] == out->shape[at] ? out->partitions[at] : NULL;
 }
 
 static bool expand_rule(shg_call *call) {
     shg_spec *in = &call->in[0], *out = &call->out[0];
     out->dtype = in->dtype;
-    out->dist = *(const shg_dist *)call->attrs;
-    if (!shg_broadcasts_to(&in->dist, &out->dist))
-        return shg_refuse(call, "cannot broadcast to %s", shg_dist_text(&out->dist).chars);
+    out->sharding = *(const shg_sharding *)call->attrs;
+    if (!shg_broadcasts_to(&in->sharding, &out->sharding))
+        return shg_refuse(call, "cannot broadcast to %s", shg_sharding_text(&out->sharding).chars);
     /* A pending sum is cheaper to take before the tensor grows. */
-    shg_axes pending = shg_same_shape(&in->dist, &out->dist) ? in->dist.partial : 0;
-    shg_follow_cuts(&in->dist, &out->dist);
-    in->dist.partial = out->dist.partial = pending & ~shg_dist_sharded(&out->dist);
+    shg_axes pending = shg_same_shape(&in->sharding, &out->sharding) ? in->sharding.partial : 0;
+    shg_follow_partitions(&in->sharding, &out->sharding);
+    in->sharding.partial = out->sharding.partial = pending & ~shg_sharding_sharded(&out->sharding);
     in->order = SHG_ORDER_ANY;
     return true;
 }
@@ -62,22 +63,22 @@ static void expand_forward(shg_call *call) {
     call->blocks[0] = shg_block_broadcast(&call->blocks[1], &call->blocks[0]);
 }
 
-static const shg_op expand_op = {"expand", expand_rule, expand_forward, shg_pass_gradient,
+static const shg_op expand_op = {"expand", expand_rule, expand_forward, shg_identity_vjp,
                                  .view = true};
 
-shg_tensor shg_spread(shg_tensor x, const shg_dist *dist) {
-    shg_dist wanted = *dist;
+shg_tensor shg_broadcast_to(shg_tensor x, const shg_sharding *sharding) {
+    shg_sharding wanted = *sharding;
     return shg_apply(&expand_op, &x, 1, &wanted, 0);
 }
 
 shg_tensor shg_expand(shg_tensor x, shg_dims shape) {
     const shg_value *value = shg_get(x, expand_op.name);
     if (!value) return shg_poison(x.ctx);
-    const shg_dist *own = &value->dist;
+    const shg_sharding *own = &value->sharding;
     for (int64_t d = own->ndim - 1, at = shape.count - 1; d >= 0 && at >= 0; d--, at--)
         if (at < SHG_MAX_DIMS && shape.at[at] == -1) shape.at[at] = own->shape[d];
     if (!shg_check_shape(x.ctx, expand_op.name, shape.count, shape.at)) return shg_poison(x.ctx);
-    shg_dist dist = shg_dist_whole((int)shape.count, shape.at);
-    if (shg_broadcasts_to(own, &dist)) shg_take_cuts(&dist, own);
-    return shg_spread(x, &dist);
+    shg_sharding sharding = shg_sharding_replicated((int)shape.count, shape.at);
+    if (shg_broadcasts_to(own, &sharding)) shg_adopt_partitions(&sharding, own);
+    return shg_broadcast_to(x, &sharding);
 }

@@ -34,20 +34,20 @@ bool shg_map_rule(shg_call *call) {
     const shg_map_op *row = (const shg_map_op *)call->op;
     const shg_map_params *params = call->attrs;
     int first = row->fn == SHG_MAP_WHERE; /* the first input that is promoted */
-    shg_dist *out = &call->out[0].dist;
+    shg_sharding *out = &call->out[0].sharding;
     shg_dtype dtype = SHG_F32;
     if (first && call->in[0].dtype != SHG_BOOL)
         return shg_refuse(call, "the condition must be bool, as a comparison gives");
     if (!choose_type(call, row, first, &dtype)) return false;
     for (int i = 0; i < call->input_count; i++)
-        if (!shg_widen(out, &call->in[i].dist))
+        if (!shg_widen(out, &call->in[i].sharding))
             return shg_refuse(call, "the shapes do not broadcast: from the last axis back, sizes "
                                     "must be equal or 1");
 
-    shg_take_input_cuts(out, call);
+    shg_adopt_input_partitions(out, call);
     for (int i = 0; row->linear && isfinite(params->a) && i < call->input_count; i++)
-        if (shg_same_shape(&call->in[i].dist, out))
-            out->partial |= call->in[i].dist.partial & ~shg_dist_sharded(out);
+        if (shg_same_shape(&call->in[i].sharding, out))
+            out->partial |= call->in[i].sharding.partial & ~shg_sharding_sharded(out);
     for (int i = 0; i < call->input_count; i++)
         if (call->in[i].dtype == SHG_BOOL) out->partial = 0;
     for (int i = 0; i < call->input_count; i++) {
@@ -55,8 +55,8 @@ bool shg_map_rule(shg_call *call) {
         bool stays_real = row->real_second && i == 1 && !shg_is_complex(in->dtype);
         if (i >= first) in->dtype = stays_real ? result_type(SHG_GIVES_REAL, dtype) : dtype;
         in->order = SHG_ORDER_ANY;
-        shg_follow_cuts(&in->dist, out);
-        in->dist.partial = out->partial;
+        shg_follow_partitions(&in->sharding, out);
+        in->sharding.partial = out->partial;
     }
     call->out[0].dtype = result_type(row->gives, dtype);
     call->out[0].order = SHG_ORDER_ANY;
@@ -80,5 +80,5 @@ shg_tensor shg_scalar_like(shg_tensor x, double value) {
     const shg_value *model = shg_get(x, "scalar_like");
     if (!model) return shg_poison(x.ctx);
     shg_dtype dtype = shg_promote(model->dtype, is_whole(value) ? SHG_I64 : SHG_F32);
-    return shg_constant(x.ctx, dtype, &(shg_dist){0}, value);
+    return shg_constant(x.ctx, dtype, &(shg_sharding){0}, value);
 }

@@ -28,7 +28,7 @@ void shg_map_forward(shg_call *call);
 #define SHG_MAP_OP(op_name, backward_rule, saved)                                                  \
     {                                                                                              \
         .name = (op_name), .rule = shg_map_rule, .forward = shg_map_forward,                       \
-        .backward = (backward_rule), .saves = (saved)                                              \
+        .vjp = (backward_rule), .saves = (saved)                                                   \
     }
 
 shg_tensor shg_map_with(const shg_map_op *row, const shg_tensor *inputs, double a, double b);

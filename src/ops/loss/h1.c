@@ -9,7 +9,7 @@ static const char name[] = "relative_h1";
 static shg_tensor derivative(shg_tensor u, int dim, const shg_h1_opts *opts) {
     const shg_value *value = shg_get(u, name);
     if (!value) return shg_poison(u.ctx);
-    int64_t size = value->dist.shape[dim];
+    int64_t size = value->sharding.shape[dim];
     double spacing = opts->spacing[dim - 2];
     bool periodic = opts->periodic[dim - 2];
     shg_taps taps = {.step = 1,
@@ -21,7 +21,8 @@ static shg_tensor derivative(shg_tensor u, int dim, const shg_h1_opts *opts) {
                      .kind = periodic ? SHG_TAPS_CENTRAL : SHG_TAPS_ONE_SIDED,
                      .dim = dim};
     shg_edge edge = periodic ? SHG_EDGE_PERIODIC : SHG_EDGE_CONSTANT;
-    return shg_apply_taps(u, &(shg_tap_plan){taps, size, value->dist.cuts[dim], edge, false});
+    return shg_apply_taps(
+        u, &(shg_tap_plan){taps, size, value->sharding.partitions[dim], edge, false});
 }
 
 /* For each sample, the sum of the squares of `u`, or of its derivative along a grid axis. */
@@ -37,7 +38,7 @@ static shg_tensor squares(shg_tensor u, int dim, const shg_h1_opts *opts) {
 static shg_tensor norms(shg_tensor u, const shg_h1_opts *opts) {
     shg_tensor total = squares(u, 0, opts);
     for (int d = 2; d < shg_shape(u).count; d++) total = shg_add(total, squares(u, d, opts));
-    total = shg_summed(total);
+    total = shg_reduce_partial(total);
     shg_tensor zero = shg_scalar_like(total, 0), vanishes = shg_equal(total, zero);
     shg_tensor safe = shg_where(vanishes, shg_scalar_like(total, 1), total);
     return shg_where(vanishes, zero, shg_sqrt(safe));
@@ -55,7 +56,7 @@ shg_tensor shg_relative_h1(shg_tensor x, shg_tensor y, const shg_h1_opts *given)
             return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: spacing %d is %g, but must be positive",
                             name, i, opts.spacing[i]);
     shg_scope_begin(ctx);
-    shg_dist of_x, of_y;
+    shg_sharding of_x, of_y;
     x = shg_real_input(x, name, 3, &of_x);
     y = shg_real_input(y, name, 3, &of_y);
     if (!shg_same_shape(&of_x, &of_y) || shg_product(of_x.shape, of_x.ndim) == 0)

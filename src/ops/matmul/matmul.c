@@ -6,39 +6,42 @@
 
 static const shg_op matmul_op;
 
-/* Takes an operand's cuts where they fit: the inner axis's as `*inner`, the others' into `work`. */
-static void take_cuts(shg_dist *work, const shg_cut **inner, shg_dist operand, int inner_dim) {
-    const shg_cut *cut = operand.cuts[inner_dim];
-    operand.cuts[inner_dim] = NULL;
-    shg_take_cuts(work, &operand);
-    if (*inner || shg_cut_axes(cut) & shg_dist_sharded(work)) return;
-    *inner = cut;
-    work->partial = shg_cut_axes(cut);
+/* Takes an operand's partitions where they fit: the inner axis's as `*inner`, the others' into
+ * `work`. */
+static void take_partitions(shg_sharding *work, const shg_partition **inner, shg_sharding operand,
+                            int inner_dim) {
+    const shg_partition *partition = operand.partitions[inner_dim];
+    operand.partitions[inner_dim] = NULL;
+    shg_adopt_partitions(work, &operand);
+    if (*inner || shg_partition_axes(partition) & shg_sharding_sharded(work)) return;
+    *inner = partition;
+    work->partial = shg_partition_axes(partition);
 }
 
 static bool matmul_rule(shg_call *call) {
-    shg_dist *a = &call->in[0].dist, *b = &call->in[1].dist, *out = &call->out[0].dist;
+    shg_sharding *a = &call->in[0].sharding, *b = &call->in[1].sharding,
+                 *out = &call->out[0].sharding;
     int rows = a->ndim - 2, columns = rows + 1;
     if (a->shape[columns] != b->shape[rows])
         return shg_refuse(call, "the first's columns must be as many as the second's rows");
-    shg_dist others = shg_dist_whole(b->ndim, b->shape);
-    *out = shg_dist_whole(a->ndim, a->shape);
+    shg_sharding others = shg_sharding_replicated(b->ndim, b->shape);
+    *out = shg_sharding_replicated(a->ndim, a->shape);
     out->shape[columns] = others.shape[rows] = 1;
     if (!shg_widen(out, &others)) return shg_refuse(call, "the leading axes do not broadcast");
 
     /* The larger operand stays where it is. */
-    const shg_cut *inner = NULL;
+    const shg_partition *inner = NULL;
     bool a_leads = shg_product(a->shape, a->ndim) >= shg_product(b->shape, b->ndim);
-    take_cuts(out, &inner, a_leads ? *a : *b, a_leads ? columns : rows);
-    take_cuts(out, &inner, a_leads ? *b : *a, a_leads ? rows : columns);
-    shg_follow_cuts(a, out);
-    shg_follow_cuts(b, out);
-    a->cuts[columns] = b->cuts[rows] = inner;
+    take_partitions(out, &inner, a_leads ? *a : *b, a_leads ? columns : rows);
+    take_partitions(out, &inner, a_leads ? *b : *a, a_leads ? rows : columns);
+    shg_follow_partitions(a, out);
+    shg_follow_partitions(b, out);
+    a->partitions[columns] = b->partitions[rows] = inner;
     for (int d = 0; d < rows; d++) {
         if (!(*(const unsigned *)call->attrs >> d & 1)) continue;
-        out->partial |= shg_cut_axes(out->cuts[d]);
+        out->partial |= shg_partition_axes(out->partitions[d]);
         out->shape[d] = 1;
-        out->cuts[d] = NULL;
+        out->partitions[d] = NULL;
     }
     call->out[0].dtype = shg_float_dtype(shg_promote(call->in[0].dtype, call->in[1].dtype));
     call->in[0].dtype = call->in[1].dtype = call->out[0].dtype;
@@ -52,7 +55,8 @@ static void matmul_forward(shg_call *call) {
     for (int i = 0; i < 2; i++) {
         shg_block *own = &call->blocks[1 + i];
         for (int d = 0; d < own->ndim - 2; d++) {
-            if (call->in[i].dist.shape[d] != 1 || call->in[1 - i].dist.shape[d] == 1) continue;
+            if (call->in[i].sharding.shape[d] != 1 || call->in[1 - i].sharding.shape[d] == 1)
+                continue;
             own->shape[d] = call->blocks[2 - i].shape[d];
             own->strides[d] = 0;
         }
@@ -60,22 +64,21 @@ static void matmul_forward(shg_call *call) {
     shg_launch(call, &shg_kernel_matmul, NULL);
 }
 
-static void matmul_backward(shg_back *back) {
-    shg_tensor g = shg_summed(back->gy[0]);
+static void matmul_vjp(shg_vjp *back) {
+    shg_tensor g = shg_reduce_partial(back->gy[0]);
     for (int i = 0; i < 2; i++) {
         if (!back->needs[i]) continue;
-        const shg_dist *own = &back->in[i].dist;
+        const shg_sharding *own = &back->in[i].sharding;
         unsigned summed = 0;
         for (int d = 0; d < own->ndim - 2; d++)
-            if (own->shape[d] == 1 && back->in[1 - i].dist.shape[d] != 1) summed |= 1U << d;
+            if (own->shape[d] == 1 && back->in[1 - i].sharding.shape[d] != 1) summed |= 1U << d;
         shg_tensor adjoint = shg_transpose(shg_conjugated(back->x[1 - i]), -1, -2);
         shg_tensor factors[] = {i == 0 ? g : adjoint, i == 0 ? adjoint : g};
         back->gx[i] = shg_apply(&matmul_op, factors, 2, &summed, sizeof summed);
     }
 }
 
-static const shg_op matmul_op = {"matmul", matmul_rule, matmul_forward,
-                                 .backward = matmul_backward};
+static const shg_op matmul_op = {"matmul", matmul_rule, matmul_forward, .vjp = matmul_vjp};
 
 shg_tensor shg_matmul(shg_tensor a, shg_tensor b) {
     shg_ctx *ctx = a.ctx ? a.ctx : b.ctx;

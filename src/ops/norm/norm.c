@@ -14,30 +14,30 @@ static double checked_eps(shg_ctx *ctx, const char *name, double eps) {
 }
 
 /* The axes from `first` on. */
-static unsigned dims_from(int first, const shg_dist *x) {
+static unsigned dims_from(int first, const shg_sharding *x) {
     return ((1U << x->ndim) - 1) >> first << first;
 }
 
 /* The axes of x that its weight and bias have. */
 typedef struct {
     const char *op;
-    const shg_dist *x;
+    const shg_sharding *x;
     int first, count;
 } parameter_axes;
 
 /* Checks a weight, a bias or a running statistic, and makes it broadcast to x. */
 static shg_tensor parameter(shg_tensor p, const char *role, parameter_axes axes) {
     if (shg_is_none(p)) return p;
-    shg_dist dist, wanted = shg_dist_whole(axes.count, axes.x->shape + axes.first);
-    p = shg_real_input(p, axes.op, 0, &dist);
-    if (!shg_same_shape(&dist, &wanted))
+    shg_sharding sharding, wanted = shg_sharding_replicated(axes.count, axes.x->shape + axes.first);
+    p = shg_real_input(p, axes.op, 0, &sharding);
+    if (!shg_same_shape(&sharding, &wanted))
         return shg_fail(p.ctx, SHG_ERR_ARGUMENT, "%s: the %s has shape %s, but input %s needs %s",
-                        axes.op, role, shg_shape_text(dist.ndim, dist.shape).chars,
+                        axes.op, role, shg_shape_text(sharding.ndim, sharding.shape).chars,
                         shg_shape_text(axes.x->ndim, axes.x->shape).chars,
                         shg_shape_text(wanted.ndim, wanted.shape).chars);
-    shg_dims shape = shg_dist_shape(&dist);
+    shg_dims shape = shg_sharding_shape(&sharding);
     while (shape.count < axes.x->ndim - axes.first) shape.at[shape.count++] = 1;
-    return shape.count == dist.ndim ? p : shg_reshape(p, shape);
+    return shape.count == sharding.ndim ? p : shg_reshape(p, shape);
 }
 
 static shg_tensor normalize(shg_tensor x, shg_tensor weight, shg_tensor bias, parameter_axes axes,
@@ -55,18 +55,18 @@ shg_tensor shg_group_norm(shg_tensor x, int64_t groups, shg_tensor weight, shg_t
     if (shg_failed(ctx) || !shg_read_opts(ctx, name, given, &opts, sizeof opts))
         return shg_poison(ctx);
     shg_scope_begin(ctx);
-    shg_dist dist;
-    x = shg_real_input(x, name, 2, &dist);
-    if (groups < 1 || dist.shape[1] % groups != 0)
+    shg_sharding sharding;
+    x = shg_real_input(x, name, 2, &sharding);
+    if (groups < 1 || sharding.shape[1] % groups != 0)
         return shg_scope_end(ctx,
                              shg_fail(ctx, SHG_ERR_ARGUMENT,
                                       "%s: %" PRId64 " groups do not divide %" PRId64 " channels",
-                                      name, groups, dist.shape[1]));
-    shg_norm_plan plan = {.dims = dims_from(groups == 1 ? 1 : 2, &dist),
-                          .run = groups == 1 ? 1 : dist.shape[1] / groups,
+                                      name, groups, sharding.shape[1]));
+    shg_norm_plan plan = {.dims = dims_from(groups == 1 ? 1 : 2, &sharding),
+                          .run = groups == 1 ? 1 : sharding.shape[1] / groups,
                           .eps = checked_eps(ctx, name, opts.eps)};
-    return shg_scope_end(ctx,
-                         normalize(x, weight, bias, (parameter_axes){name, &dist, 1, 1}, &plan));
+    return shg_scope_end(
+        ctx, normalize(x, weight, bias, (parameter_axes){name, &sharding, 1, 1}, &plan));
 }
 
 shg_tensor shg_layer_norm(shg_tensor x, int axes, shg_tensor weight, shg_tensor bias,
@@ -80,11 +80,11 @@ shg_tensor shg_layer_norm(shg_tensor x, int axes, shg_tensor weight, shg_tensor 
         return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the count of axes is %d, but must be positive",
                         name, axes);
     shg_scope_begin(ctx);
-    shg_dist dist;
-    x = shg_real_input(x, name, axes, &dist);
+    shg_sharding sharding;
+    x = shg_real_input(x, name, axes, &sharding);
     if (shg_failed(ctx)) return shg_scope_end(ctx, shg_poison(ctx));
-    parameter_axes last = {name, &dist, dist.ndim - axes, axes};
-    shg_norm_plan plan = {.dims = dims_from(last.first, &dist),
+    parameter_axes last = {name, &sharding, sharding.ndim - axes, axes};
+    shg_norm_plan plan = {.dims = dims_from(last.first, &sharding),
                           .eps = checked_eps(ctx, name, opts.eps)};
     return shg_scope_end(ctx, normalize(x, weight, bias, last, &plan));
 }
@@ -94,7 +94,7 @@ static shg_tensor blend(shg_tensor running, shg_tensor latest, double share, dou
     shg_tensor fresh = shg_mul_scalar(shg_reshape(latest, SHG_DIMS(-1)), share * correction);
     shg_tensor sum = shg_add(shg_mul_scalar(shg_detach(running), 1 - share), fresh);
     const shg_value *value = shg_get(running, "batch_norm");
-    return value ? shg_to_dist(shg_to_dtype(sum, value->dtype), &value->dist) : sum;
+    return value ? shg_to_sharding(shg_to_dtype(sum, value->dtype), &value->sharding) : sum;
 }
 
 static void update_running(const shg_batch_norm_opts *opts, shg_moments batch, int64_t count) {
@@ -139,13 +139,13 @@ shg_tensor shg_batch_norm(shg_tensor x, shg_tensor weight, shg_tensor bias,
         !check_batch_opts(ctx, &opts))
         return shg_poison(ctx);
     shg_scope_begin(ctx);
-    shg_dist dist;
-    x = shg_real_input(x, name, 2, &dist);
-    parameter_axes channels = {name, &dist, 1, 1};
+    shg_sharding sharding;
+    x = shg_real_input(x, name, 2, &sharding);
+    parameter_axes channels = {name, &sharding, 1, 1};
     weight = parameter(weight, "weight", channels);
     bias = parameter(bias, "bias", channels);
     bool running = !shg_is_none(opts.running_mean);
-    shg_norm_plan plan = {.dims = 1 | dims_from(2, &dist),
+    shg_norm_plan plan = {.dims = 1 | dims_from(2, &sharding),
                           .eps = checked_eps(ctx, name, opts.eps),
                           .fixed = running && ctx->tape.evaluating > 0};
     if (running && !plan.fixed) {

@@ -11,24 +11,24 @@ enum { ALL_BUT_X = (1U << SHG_NORM_INPUTS) - 2 };
 
 /* Splits each input as x is, on the axes where it does not broadcast. */
 static void follow_x(shg_call *call) {
-    const shg_dist x = call->in[SHG_NORM_X].dist;
+    const shg_sharding x = call->in[SHG_NORM_X].sharding;
     for (int i = 0; i < call->input_count; i++) {
-        shg_dist *dist = &call->in[i].dist;
+        shg_sharding *sharding = &call->in[i].sharding;
         call->in[i].order = SHG_ORDER_ANY;
-        dist->partial = 0;
-        for (int d = 0, own = x.ndim - dist->ndim; d < dist->ndim; d++, own++)
-            dist->cuts[d] = dist->shape[d] == x.shape[own] ? x.cuts[own] : NULL;
+        sharding->partial = 0;
+        for (int d = 0, own = x.ndim - sharding->ndim; d < sharding->ndim; d++, own++)
+            sharding->partitions[d] = sharding->shape[d] == x.shape[own] ? x.partitions[own] : NULL;
     }
 }
 
 static bool sums_rule(shg_call *call) {
     unsigned dims = *(const unsigned *)call->attrs;
     follow_x(call);
-    shg_dist sums = call->in[SHG_NORM_X].dist;
+    shg_sharding sums = call->in[SHG_NORM_X].sharding;
     for (int d = 0; d < sums.ndim; d++) {
         if (!(dims >> d & 1)) continue;
-        sums.partial |= shg_cut_axes(sums.cuts[d]);
-        sums.cuts[d] = NULL;
+        sums.partial |= shg_partition_axes(sums.partitions[d]);
+        sums.partitions[d] = NULL;
         sums.shape[d] = 1;
     }
     call->out[0] = call->out[1] = (shg_spec){true, SHG_F64, SHG_ORDER_DENSE, sums};
@@ -69,13 +69,13 @@ static shg_tensor pool_runs(shg_tensor sum, int64_t run) {
     if (shg_failed(sum.ctx) || run <= 1) return sum;
     shg_dims runs = SHG_DIMS(shape.at[0], shape.at[1] / run, run);
     shg_tensor totals = shg_sum_over(shg_reshape(sum, runs), SHG_DIMS(2), true);
-    return shg_reshape(shg_expand(shg_summed(totals), runs), shape);
+    return shg_reshape(shg_expand(shg_reduce_partial(totals), runs), shape);
 }
 
 /* Turns sums of `x` over the plan's axes into means. Differentiable. */
 static shg_tensor mean_from(shg_tensor sum, shg_tensor x, const shg_norm_plan *plan) {
     double count = (double)shg_max_i64(shg_norm_population(x, plan), 1);
-    return shg_mul_scalar(pool_runs(shg_summed(sum), plan->run), 1 / count);
+    return shg_mul_scalar(pool_runs(shg_reduce_partial(sum), plan->run), 1 / count);
 }
 
 shg_moments shg_moments_of(shg_tensor x, const shg_norm_plan *plan) {
@@ -106,21 +106,22 @@ static const shg_op input_grad_op = {
     .name = "norm_input_grad", .rule = apply_rule, .forward = apply_forward, .optional = ALL_BUT_X};
 
 /* The axes of x that a parameter's gradient is summed over. */
-static unsigned broadcast_dims(const shg_dist *parameter, const shg_dist *x) {
+static unsigned broadcast_dims(const shg_sharding *parameter, const shg_sharding *x) {
     unsigned dims = 0;
     for (int d = 0, own = parameter->ndim - x->ndim; d < x->ndim; d++, own++)
         if (own < 0 || parameter->shape[own] != x->shape[d]) dims |= 1U << d;
     return dims;
 }
 
-static void fused_backward(shg_back *back, const shg_norm_plan *plan) {
+static void fused_vjp(shg_vjp *back, const shg_norm_plan *plan) {
     const shg_tensor *saved = back->x;
     shg_tensor x = saved[SHG_NORM_X];
     operands in = {{x, saved[SHG_NORM_MEAN], saved[SHG_NORM_SCALE]}};
-    in.at[SHG_NORM_GRAD] = shg_to_dist(back->gy[0], &back->out[0].dist);
+    in.at[SHG_NORM_GRAD] = shg_to_sharding(back->gy[0], &back->out[0].sharding);
     if (back->needs[SHG_NORM_WEIGHT] || back->needs[SHG_NORM_SHIFT]) {
         int parameter = back->needs[SHG_NORM_WEIGHT] ? SHG_NORM_WEIGHT : SHG_NORM_SHIFT;
-        sums s = sums_over(broadcast_dims(&back->in[parameter].dist, &back->out[0].dist), in);
+        sums s =
+            sums_over(broadcast_dims(&back->in[parameter].sharding, &back->out[0].sharding), in);
         if (back->needs[SHG_NORM_SHIFT]) back->gx[SHG_NORM_SHIFT] = s.first;
         if (back->needs[SHG_NORM_WEIGHT]) back->gx[SHG_NORM_WEIGHT] = s.second;
     }
@@ -141,9 +142,9 @@ static shg_tensor mean_of(shg_tensor x, const shg_norm_plan *plan) {
     return mean_from(dims.count ? shg_sum_over(x, dims, true) : x, x, plan);
 }
 
-static void recorded_backward(shg_back *back, const shg_norm_plan *plan) {
+static void recorded_vjp(shg_vjp *back, const shg_norm_plan *plan) {
     shg_tensor x = back->x[SHG_NORM_X], weight = back->x[SHG_NORM_WEIGHT];
-    shg_tensor gy = shg_summed(back->gy[0]);
+    shg_tensor gy = shg_reduce_partial(back->gy[0]);
     shg_dtype dtype = back->out[0].dtype;
     shg_tensor mean = plan->fixed ? shg_to_dtype(back->x[SHG_NORM_MEAN], dtype) : mean_of(x, plan);
     shg_tensor centred = shg_sub(x, mean);
@@ -159,17 +160,17 @@ static void recorded_backward(shg_back *back, const shg_norm_plan *plan) {
     back->gx[SHG_NORM_X] = shg_mul(u, scale);
 }
 
-static void normalize_backward(shg_back *back) {
+static void normalize_vjp(shg_vjp *back) {
     if (back->recording)
-        recorded_backward(back, back->attrs);
+        recorded_vjp(back, back->attrs);
     else
-        fused_backward(back, back->attrs);
+        fused_vjp(back, back->attrs);
 }
 
 static const shg_op normalize_op = {.name = "normalize",
                                     .rule = apply_rule,
                                     .forward = apply_forward,
-                                    .backward = normalize_backward,
+                                    .vjp = normalize_vjp,
                                     .saves = SHG_SAVE_INPUT(SHG_NORM_GRAD) - 1,
                                     .optional = ALL_BUT_X};
 

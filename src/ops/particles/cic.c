@@ -10,7 +10,7 @@ enum { POSITIONS, VALUES, WINDOWS, INPUTS };
 typedef struct {
     shg_cic_job job;
     shg_cic_plan plan;
-    const shg_dist *windows; /* valid until forward returns */
+    const shg_sharding *windows; /* valid until forward returns */
 } cic_attrs;
 
 static const shg_op paint_op, read_op, slope_op;
@@ -18,20 +18,20 @@ static const shg_op paint_op, read_op, slope_op;
 static bool cic_rule(shg_call *call) {
     const cic_attrs *attrs = call->attrs;
     shg_spec *in = call->in, *out = call->out;
-    shg_dist particles = in[POSITIONS].dist;
+    shg_sharding particles = in[POSITIONS].sharding;
     int last = particles.ndim - 1;
-    const shg_dist *windows = attrs->windows;
+    const shg_sharding *windows = attrs->windows;
     out->dtype = in[POSITIONS].dtype;
-    out->dist = particles;
+    out->sharding = particles;
     particles.shape[last] = windows->shape[windows->ndim - 1];
-    in[VALUES].dist = particles;
-    in[WINDOWS].dist = *windows;
-    in[WINDOWS].dist.partial = 0;
+    in[VALUES].sharding = particles;
+    in[WINDOWS].sharding = *windows;
+    in[WINDOWS].sharding.partial = 0;
     in[WINDOWS].order = SHG_ORDER_ANY;
-    if (attrs->job == SHG_CIC_READ) out->dist = particles;
+    if (attrs->job == SHG_CIC_READ) out->sharding = particles;
     if (attrs->job == SHG_CIC_PAINT) {
-        out->dist = *windows;
-        out->dist.partial = shg_dist_sharded(&particles) & ~shg_dist_sharded(windows);
+        out->sharding = *windows;
+        out->sharding.partial = shg_sharding_sharded(&particles) & ~shg_sharding_sharded(windows);
     }
     return true;
 }
@@ -66,15 +66,16 @@ static void visit_far(shg_call *call, const shg_cic_params *params, const shg_bl
     if (shg_route_far_particles(world, &route, attrs->windows, attrs->plan.reach,
                                 &own->positions)) {
         const shg_block *models[] = {&own->positions, &own->values, &own->found};
-        shg_parcel parcels[3] = {0};
+        shg_send_buffer send_buffers[3] = {0};
         for (int i = 0; i < 3; i++)
-            if (models[i]->ndim) parcels[i] = shg_parcel_new(world, models[i], 0, route.arriving);
-        swarm guests = {parcels[0].block, parcels[1].block, parcels[2].block};
+            if (models[i]->ndim)
+                send_buffers[i] = shg_send_buffer_new(world, models[i], 0, route.arriving);
+        swarm guests = {send_buffers[0].block, send_buffers[1].block, send_buffers[2].block};
         shg_route_send(&route, &guests.positions, &own->positions, 0);
         if (own->values.ndim) shg_route_send(&route, &guests.values, &own->values, 0);
         visit(world, params, window, &guests);
         if (own->found.ndim) shg_route_return(&route, &own->found, &guests.found, 0);
-        for (int i = 0; i < 3; i++) shg_parcel_free(world, &parcels[i]);
+        for (int i = 0; i < 3; i++) shg_send_buffer_free(world, &send_buffers[i]);
     }
     shg_route_close(&route);
 }
@@ -102,20 +103,20 @@ static shg_tensor apply(const shg_op *op, shg_tensor positions, shg_tensor value
     return shg_apply(op, inputs, INPUTS, &attrs, sizeof attrs);
 }
 
-static shg_tensor read_as(shg_tensor positions, shg_tensor field, const shg_dist *windows,
+static shg_tensor read_as(shg_tensor positions, shg_tensor field, const shg_sharding *windows,
                           shg_cic_plan plan) {
     return apply(&read_op, positions, SHG_NONE, field, (cic_attrs){SHG_CIC_READ, plan, windows});
 }
 
 /* The derivative, by the positions, of the sum of `values` times what is read from `field`. */
-static shg_tensor slope_of(shg_back *back, shg_tensor values, shg_tensor field,
-                           const shg_dist *windows) {
+static shg_tensor slope_of(shg_vjp *back, shg_tensor values, shg_tensor field,
+                           const shg_sharding *windows) {
     shg_cic_plan plan = ((const cic_attrs *)back->attrs)->plan;
     shg_tensor positions = back->x[POSITIONS], along[SHG_CIC_AXES];
     if (!back->recording && !plan.slopes)
         return apply(&slope_op, positions, values, field,
                      (cic_attrs){SHG_CIC_SLOPE, plan, windows});
-    field = shg_summed(field);
+    field = shg_reduce_partial(field);
     for (int a = 0; a < windows->ndim - 1; a++) {
         shg_cic_plan steeper = plan;
         steeper.slopes |= 1U << a;
@@ -128,19 +129,19 @@ static shg_tensor slope_of(shg_back *back, shg_tensor values, shg_tensor field,
     return shg_stack(along, windows->ndim - 1, -1);
 }
 
-static void paint_backward(shg_back *back) {
+static void paint_vjp(shg_vjp *back) {
     shg_cic_plan plan = ((const cic_attrs *)back->attrs)->plan;
-    const shg_dist *windows = &back->out[0].dist;
-    shg_tensor field = shg_summed(back->gy[0]);
+    const shg_sharding *windows = &back->out[0].sharding;
+    shg_tensor field = shg_reduce_partial(back->gy[0]);
     if (back->needs[VALUES]) back->gx[VALUES] = read_as(back->x[POSITIONS], field, windows, plan);
     if (back->needs[POSITIONS])
         back->gx[POSITIONS] = slope_of(back, back->x[VALUES], field, windows);
 }
 
-static void read_backward(shg_back *back) {
+static void read_vjp(shg_vjp *back) {
     shg_cic_plan plan = ((const cic_attrs *)back->attrs)->plan;
-    const shg_dist *windows = &back->in[WINDOWS].dist;
-    shg_tensor values = shg_summed(back->gy[0]);
+    const shg_sharding *windows = &back->in[WINDOWS].sharding;
+    shg_tensor values = shg_reduce_partial(back->gy[0]);
     if (back->needs[WINDOWS])
         back->gx[WINDOWS] = shg_paint_windows(back->x[POSITIONS], values, windows, plan);
     if (back->needs[POSITIONS])
@@ -150,19 +151,19 @@ static void read_backward(shg_back *back) {
 static const shg_op paint_op = {.name = "cic_paint",
                                 .rule = cic_rule,
                                 .forward = cic_forward,
-                                .backward = paint_backward,
+                                .vjp = paint_vjp,
                                 .saves = SHG_SAVE_INPUTS,
                                 .optional = 1U << VALUES | 1U << WINDOWS};
 static const shg_op read_op = {.name = "cic_read",
                                .rule = cic_rule,
                                .forward = cic_forward,
-                               .backward = read_backward,
+                               .vjp = read_vjp,
                                .saves = SHG_SAVE_INPUTS,
                                .optional = 1U << VALUES};
 static const shg_op slope_op = {
     .name = "cic_slope", .rule = cic_rule, .forward = cic_forward, .optional = 1U << VALUES};
 
-shg_tensor shg_paint_windows(shg_tensor positions, shg_tensor values, const shg_dist *windows,
+shg_tensor shg_paint_windows(shg_tensor positions, shg_tensor values, const shg_sharding *windows,
                              shg_cic_plan plan) {
     return apply(&paint_op, positions, values, SHG_NONE, (cic_attrs){SHG_CIC_PAINT, plan, windows});
 }
@@ -170,8 +171,8 @@ shg_tensor shg_paint_windows(shg_tensor positions, shg_tensor values, const shg_
 shg_tensor shg_read_windows(shg_tensor positions, shg_tensor windows, shg_cic_plan plan) {
     const shg_value *value = shg_get(windows, "cic_read");
     if (!value) return shg_poison(positions.ctx);
-    shg_dist dist = value->dist;
-    return read_as(positions, windows, &dist, plan);
+    shg_sharding sharding = value->sharding;
+    return read_as(positions, windows, &sharding, plan);
 }
 
 static void refuse_position(shg_ctx *ctx, const char *name, const shg_block *block, int64_t at) {
@@ -182,7 +183,7 @@ static void refuse_position(shg_ctx *ctx, const char *name, const shg_block *blo
              shg_shape_text(block->ndim, index).chars);
 }
 
-shg_cic_plan shg_plan_cic(const char *name, shg_tensor positions, const shg_dist *grid) {
+shg_cic_plan shg_plan_cic(const char *name, shg_tensor positions, const shg_sharding *grid) {
     shg_ctx *ctx = positions.ctx;
     shg_value *value = shg_get(positions, name);
     if (!value) return (shg_cic_plan){0};

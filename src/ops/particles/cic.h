@@ -15,10 +15,10 @@ typedef struct {
 } shg_cic_plan;
 
 /* Surveys the positions. One that is not finite fails the context. */
-shg_cic_plan shg_plan_cic(const char *name, shg_tensor positions, const shg_dist *grid);
+shg_cic_plan shg_plan_cic(const char *name, shg_tensor positions, const shg_sharding *grid);
 
 /* Each is the other's adjoint. `values` may be SHG_NONE for one channel of ones. */
-shg_tensor shg_paint_windows(shg_tensor positions, shg_tensor values, const shg_dist *windows,
+shg_tensor shg_paint_windows(shg_tensor positions, shg_tensor values, const shg_sharding *windows,
                              shg_cic_plan plan);
 shg_tensor shg_read_windows(shg_tensor positions, shg_tensor windows, shg_cic_plan plan);
 

@@ -5,16 +5,18 @@
 
 /* Checks the positions, and returns their number of axes, or 0. */
 static int axes_of(const char *name, shg_ctx *ctx, const shg_value *positions) {
-    const shg_dist *dist = &positions->dist;
-    int64_t axes = dist->ndim ? dist->shape[dist->ndim - 1] : 0;
+    const shg_sharding *sharding = &positions->sharding;
+    int64_t axes = sharding->ndim ? sharding->shape[sharding->ndim - 1] : 0;
     if (axes >= 1 && axes <= SHG_CIC_AXES && !shg_is_complex(positions->dtype)) return (int)axes;
     shg_fail(ctx, SHG_ERR_ARGUMENT,
              "%s: the positions are %s %s; they must be real, with a last axis of size 1, 2 or 3",
-             name, shg_dtype_name(positions->dtype), shg_shape_text(dist->ndim, dist->shape).chars);
+             name, shg_dtype_name(positions->dtype),
+             shg_shape_text(sharding->ndim, sharding->shape).chars);
     return 0;
 }
 
-static bool check_grid(const char *name, shg_ctx *ctx, const shg_dist *grid, int axes, int extra) {
+static bool check_grid(const char *name, shg_ctx *ctx, const shg_sharding *grid, int axes,
+                       int extra) {
     if (grid->ndim >= axes && grid->ndim <= axes + extra && shg_product(grid->shape, axes) > 0)
         return true;
     shg_fail(ctx, SHG_ERR_ARGUMENT,
@@ -42,25 +44,27 @@ static bool common_type(const char *name, shg_ctx *ctx, const shg_value *positio
 
 /* Gives the positions a particles' axis if they lack one, and spreads them over each mesh axis that
  * splits the grid, along the matching axis if they are shaped like a lattice. */
-static shg_tensor place_positions(shg_tensor positions, shg_dtype dtype, const shg_dist *grid) {
+static shg_tensor place_positions(shg_tensor positions, shg_dtype dtype, const shg_sharding *grid) {
     shg_ctx *ctx = positions.ctx;
     if (shg_shape(positions).count == 1) positions = shg_unsqueeze(positions, 0);
     const shg_value *value = shg_get(positions, "particles");
     if (!value) return shg_poison(ctx);
-    shg_dist dist = value->dist;
-    int last = dist.ndim - 1;
-    dist.partial = 0;
-    shg_dist_move_cut(&ctx->world, &dist, last, (1U << last) - 1);
+    shg_sharding sharding = value->sharding;
+    int last = sharding.ndim - 1;
+    sharding.partial = 0;
+    shg_sharding_move_partition(&ctx->world, &sharding, last, (1U << last) - 1);
     for (int d = 0; d < grid->ndim; d++) {
-        shg_axes missing = shg_cut_axes(grid->cuts[d]) & ~shg_dist_sharded(&dist);
+        shg_axes missing =
+            shg_partition_axes(grid->partitions[d]) & ~shg_sharding_sharded(&sharding);
         if (!missing) continue;
         int dim = last == grid->ndim - 1 ? d : 0;
-        shg_axes axes = missing | shg_cut_axes(dist.cuts[dim]);
-        bool alike = axes == grid->cuts[d]->axes && dist.shape[dim] == grid->shape[d];
-        dist.cuts[dim] =
-            alike ? grid->cuts[d] : shg_cut_even(&ctx->world, axes, dist.shape[dim], 1);
+        shg_axes axes = missing | shg_partition_axes(sharding.partitions[dim]);
+        bool alike = axes == grid->partitions[d]->axes && sharding.shape[dim] == grid->shape[d];
+        sharding.partitions[dim] =
+            alike ? grid->partitions[d]
+                  : shg_partition_even(&ctx->world, axes, sharding.shape[dim], 1);
     }
-    return shg_to_dist(shg_to_dtype(positions, dtype), &dist);
+    return shg_to_sharding(shg_to_dtype(positions, dtype), &sharding);
 }
 
 typedef struct {
@@ -68,11 +72,11 @@ typedef struct {
     shg_pad_opts opts;
 } ghosts;
 
-static ghosts ghosts_of(const shg_dist *grid, int64_t reach) {
+static ghosts ghosts_of(const shg_sharding *grid, int64_t reach) {
     ghosts g = {.low = {.count = grid->ndim}, .high = {.count = grid->ndim}};
     g.opts.size = sizeof g.opts;
     for (int d = 0; d < grid->ndim; d++) {
-        if (!grid->cuts[d]) continue;
+        if (!grid->partitions[d]) continue;
         g.low.at[d] = reach;
         g.high.at[d] = reach + 1;
         g.opts.edges[d] = SHG_EDGE_PERIODIC;
@@ -81,11 +85,11 @@ static ghosts ghosts_of(const shg_dist *grid, int64_t reach) {
 }
 
 /* Checks that the mass broadcasts to the particles, and gives its shape there, with channels. */
-static bool mass_shape(shg_ctx *ctx, const shg_dist *mass, const shg_dist *positions,
+static bool mass_shape(shg_ctx *ctx, const shg_sharding *mass, const shg_sharding *positions,
                        shg_dims *shape) {
     int last = positions->ndim - 1;
     bool channels = mass->ndim == positions->ndim, fits = mass->ndim <= positions->ndim;
-    *shape = shg_dist_shape(positions);
+    *shape = shg_sharding_shape(positions);
     shape->at[last] = channels ? mass->shape[last] : 1;
     for (int d = last - 1, own = mass->ndim - 1 - channels; fits && own >= 0; d--, own--)
         fits = mass->shape[own] == 1 || mass->shape[own] == shape->at[d];
@@ -102,19 +106,19 @@ static shg_tensor place_mass(shg_tensor mass, bool channels, shg_tensor position
                              int64_t channel_count) {
     const shg_value *value = shg_get(positions, "cic_paint");
     if (!value || shg_is_none(mass)) return mass;
-    shg_dist dist = value->dist;
+    shg_sharding sharding = value->sharding;
     shg_dtype dtype = value->dtype;
-    dist.shape[dist.ndim - 1] = channel_count;
+    sharding.shape[sharding.ndim - 1] = channel_count;
     mass = shg_to_dtype(channels ? mass : shg_unsqueeze(mass, -1), dtype);
-    return shg_to_dist(shg_expand(mass, shg_dist_shape(&dist)), &dist);
+    return shg_to_sharding(shg_expand(mass, shg_sharding_shape(&sharding)), &sharding);
 }
 
-static shg_tensor paint(shg_tensor positions, shg_tensor mass, const shg_dist *grid) {
+static shg_tensor paint(shg_tensor positions, shg_tensor mass, const shg_sharding *grid) {
     shg_ctx *ctx = positions.ctx;
     shg_cic_plan plan = shg_plan_cic("cic_paint", positions, grid);
-    shg_dist windows = shg_windows_of(&ctx->world, grid, plan.reach);
+    shg_sharding windows = shg_windows_of(&ctx->world, grid, plan.reach);
     shg_tensor painted = shg_paint_windows(positions, mass, &windows, plan);
-    if (!shg_dist_sharded(grid)) return painted;
+    if (!shg_sharding_sharded(grid)) return painted;
     ghosts g = ghosts_of(grid, plan.reach);
     return shg_fold(painted, shg_constant(ctx, SHG_BOOL, grid, 0), g.low, g.high, &g.opts);
 }
@@ -128,22 +132,22 @@ shg_tensor shg_cic_paint(shg_tensor positions, shg_tensor mass, shg_dims grid,
     if (!at) return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the positions are SHG_NONE", name);
     if (!one_context(name, positions, mass)) return shg_poison(ctx);
     int axes = axes_of(name, ctx, at);
-    shg_dist wanted;
+    shg_sharding wanted;
     shg_dtype dtype = SHG_F32;
     shg_dims shape = SHG_DIMS(1);
     if (!axes || !shg_place(ctx, name, grid, layout, &wanted) ||
         !check_grid(name, ctx, &wanted, axes, 0) || !common_type(name, ctx, at, weights, &dtype) ||
-        (weights && !mass_shape(ctx, &weights->dist, &at->dist, &shape)))
+        (weights && !mass_shape(ctx, &weights->sharding, &at->sharding, &shape)))
         return shg_poison(ctx);
-    bool channels = weights && weights->dist.ndim == at->dist.ndim;
-    shg_dist_insert_dim(&wanted, axes, shape.at[shape.count - 1]);
-    shg_dist cells = wanted;
+    bool channels = weights && weights->sharding.ndim == at->sharding.ndim;
+    shg_sharding_insert_dim(&wanted, axes, shape.at[shape.count - 1]);
+    shg_sharding cells = wanted;
     cells.partial = 0;
 
     shg_scope_begin(ctx);
     positions = place_positions(positions, dtype, &cells);
     mass = place_mass(mass, channels, positions, cells.shape[axes]);
-    shg_tensor field = shg_to_dist(paint(positions, mass, &cells), &wanted);
+    shg_tensor field = shg_to_sharding(paint(positions, mass, &cells), &wanted);
     return shg_scope_end(ctx, channels ? field : shg_squeeze(field, -1));
 }
 
@@ -156,22 +160,23 @@ shg_tensor shg_cic_read(shg_tensor field, shg_tensor positions) {
         return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: it needs both a field and positions", name);
     if (!one_context(name, field, positions)) return shg_poison(ctx);
     int axes = axes_of(name, ctx, at);
-    shg_dist grid = cells->dist;
+    shg_sharding grid = cells->sharding;
     shg_dtype dtype = SHG_F32;
     if (!axes || !check_grid(name, ctx, &grid, axes, 1) ||
         !common_type(name, ctx, at, cells, &dtype))
         return shg_poison(ctx);
-    bool channels = grid.ndim > axes, single = at->dist.ndim == 1;
-    if (!channels) shg_dist_insert_dim(&grid, axes, 1);
-    shg_dist_move_cut(&ctx->world, &grid, axes, (1U << axes) - 1);
+    bool channels = grid.ndim > axes, single = at->sharding.ndim == 1;
+    if (!channels) shg_sharding_insert_dim(&grid, axes, 1);
+    shg_sharding_move_partition(&ctx->world, &grid, axes, (1U << axes) - 1);
     grid.partial = 0;
 
     shg_scope_begin(ctx);
     positions = place_positions(positions, dtype, &grid);
     shg_cic_plan plan = shg_plan_cic(name, positions, &grid);
-    field = shg_to_dist(shg_to_dtype(channels ? field : shg_unsqueeze(field, -1), dtype), &grid);
+    field =
+        shg_to_sharding(shg_to_dtype(channels ? field : shg_unsqueeze(field, -1), dtype), &grid);
     ghosts g = ghosts_of(&grid, plan.reach);
-    if (shg_dist_sharded(&grid)) field = shg_halo(field, g.low, g.high, &g.opts);
+    if (shg_sharding_sharded(&grid)) field = shg_halo(field, g.low, g.high, &g.opts);
     shg_tensor values = shg_read_windows(positions, field, plan);
     if (!channels) values = shg_squeeze(values, -1);
     return shg_scope_end(ctx, single ? shg_squeeze(values, 0) : values);

@@ -12,15 +12,15 @@ typedef struct {
 /* Returns the mesh axes that split the reduced axes. */
 static shg_axes collapse(shg_call *call) {
     const reduction *r = call->attrs;
-    shg_dist *out = &call->out[0].dist;
+    shg_sharding *out = &call->out[0].sharding;
     shg_axes axes = 0;
     call->out[0] = call->in[0];
     call->in[0].order = SHG_ORDER_ANY;
     for (int d = 0; d < out->ndim; d++) {
         if (!(r->dims >> d & 1)) continue;
-        axes |= shg_cut_axes(out->cuts[d]);
+        axes |= shg_partition_axes(out->partitions[d]);
         out->shape[d] = 1;
-        out->cuts[d] = NULL;
+        out->partitions[d] = NULL;
     }
     return axes;
 }
@@ -28,14 +28,14 @@ static shg_axes collapse(shg_call *call) {
 static bool sum_rule(shg_call *call) {
     call->in[0].dtype = shg_promote(call->in[0].dtype, SHG_I64);
     shg_axes axes = collapse(call);
-    call->out[0].dist.partial |= axes;
+    call->out[0].sharding.partial |= axes;
     return true;
 }
 
 /* Each rank divides its own sum by the global count. */
 static bool mean_rule(shg_call *call) {
     reduction *r = call->attrs;
-    const shg_dist *in = &call->in[0].dist;
+    const shg_sharding *in = &call->in[0].sharding;
     double count = 1;
     for (int d = 0; d < in->ndim; d++) count *= r->dims >> d & 1 ? (double)in->shape[d] : 1;
     r->params.scale = 1 / count;
@@ -47,21 +47,21 @@ static void sum_forward(shg_call *call) {
     shg_launch(call, &shg_kernel_reduce, &((const reduction *)call->attrs)->params);
 }
 
-static void sum_backward(shg_back *back) {
+static void sum_vjp(shg_vjp *back) {
     double scale = ((const reduction *)back->attrs)->params.scale;
     shg_tensor g = scale == 1 ? back->gy[0] : shg_mul_scalar(back->gy[0], scale);
-    back->gx[0] = shg_spread(g, &back->in[0].dist);
+    back->gx[0] = shg_broadcast_to(g, &back->in[0].sharding);
 }
 
 static bool max_rule(shg_call *call) {
     reduction *r = call->attrs;
     shg_spec *in = &call->in[0];
     if (shg_is_complex(in->dtype)) return shg_refuse(call, "complex numbers have no order");
-    for (int d = 0; d < in->dist.ndim; d++)
-        if (r->dims >> d & 1 && in->dist.shape[d] == 0)
+    for (int d = 0; d < in->sharding.ndim; d++)
+        if (r->dims >> d & 1 && in->sharding.shape[d] == 0)
             return shg_refuse(call, "axis %d is empty, so it has no maximum", d);
     r->params.max = true;
-    in->dist.partial = 0;
+    in->sharding.partial = 0;
     collapse(call);
     return true;
 }
@@ -70,14 +70,15 @@ static bool max_rule(shg_call *call) {
 static void max_forward(shg_call *call) {
     shg_ctx *ctx = call->ctx;
     const reduction *r = call->attrs;
-    shg_dist spread = call->out[0].dist, gathered = spread;
+    shg_sharding spread = call->out[0].sharding, gathered = spread;
     for (int d = 0; d < spread.ndim; d++) {
-        const shg_cut *cut = call->in[0].dist.cuts[d];
-        if (!(r->dims >> d & 1) || !cut) continue;
-        spread.shape[d] = gathered.shape[d] = cut->parts;
-        spread.cuts[d] = shg_cut_even(call->world, cut->axes, cut->parts, 1);
+        const shg_partition *partition = call->in[0].sharding.partitions[d];
+        if (!(r->dims >> d & 1) || !partition) continue;
+        spread.shape[d] = gathered.shape[d] = partition->parts;
+        spread.partitions[d] =
+            shg_partition_even(call->world, partition->axes, partition->parts, 1);
     }
-    if (shg_dist_equal(&spread, &gathered)) {
+    if (shg_sharding_equal(&spread, &gathered)) {
         sum_forward(call);
         return;
     }
@@ -95,15 +96,15 @@ static void max_forward(shg_call *call) {
     shg_value_unref(ctx, all);
 }
 
-static void max_backward(shg_back *back) {
+static void max_vjp(shg_vjp *back) {
     shg_tensor wins = shg_equal(back->x[0], back->y[0]);
-    shg_tensor share = shg_div(back->gy[0], shg_sum_to(wins, &back->out[0].dist));
+    shg_tensor share = shg_div(back->gy[0], shg_sum_to(wins, &back->out[0].sharding));
     back->gx[0] = shg_where(wins, share, shg_scalar_like(share, 0));
 }
 
-static const shg_op sum_op = {"sum", sum_rule, sum_forward, .backward = sum_backward};
-static const shg_op mean_op = {"mean", mean_rule, sum_forward, .backward = sum_backward};
-static const shg_op max_op = {"max", max_rule, max_forward, max_backward,
+static const shg_op sum_op = {"sum", sum_rule, sum_forward, .vjp = sum_vjp};
+static const shg_op mean_op = {"mean", mean_rule, sum_forward, .vjp = sum_vjp};
+static const shg_op max_op = {"max", max_rule, max_forward, max_vjp,
                               .saves = SHG_SAVE_INPUTS | SHG_SAVE_OUTPUT(0)};
 
 /* Reduces the axes in `dims`, and then drops those in `dropped`. */
@@ -122,7 +123,7 @@ static shg_tensor reduce(const shg_op *op, shg_tensor x, unsigned dims, unsigned
 static shg_tensor reduce_over(const shg_op *op, shg_tensor x, shg_dims dims, bool keep_dims) {
     const shg_value *value = shg_get(x, op->name);
     unsigned set = 0;
-    if (!value || !shg_check_dims(x.ctx, op->name, &dims, value->dist.ndim, &set))
+    if (!value || !shg_check_dims(x.ctx, op->name, &dims, value->sharding.ndim, &set))
         return shg_poison(x.ctx);
     return reduce(op, x, set, keep_dims ? 0 : set);
 }
@@ -151,17 +152,18 @@ shg_tensor shg_max_over(shg_tensor x, shg_dims dims, bool keep_dims) {
     return reduce_over(&max_op, x, dims, keep_dims);
 }
 
-shg_tensor shg_sum_to(shg_tensor x, const shg_dist *dist) {
+shg_tensor shg_sum_to(shg_tensor x, const shg_sharding *sharding) {
     const shg_value *value = shg_get(x, sum_op.name);
     if (!value) return shg_poison(x.ctx);
-    if (shg_same_shape(&value->dist, dist)) return x;
-    if (!shg_broadcasts_to(dist, &value->dist))
+    if (shg_same_shape(&value->sharding, sharding)) return x;
+    if (!shg_broadcasts_to(sharding, &value->sharding))
         return shg_fail(x.ctx, SHG_ERR_ARGUMENT, "%s: a gradient of shape %s is no fit for %s",
                         x.ctx->tape.backward_of ? x.ctx->tape.backward_of : sum_op.name,
-                        shg_dist_text(&value->dist).chars, shg_dist_text(dist).chars);
-    int added = value->dist.ndim - dist->ndim;
+                        shg_sharding_text(&value->sharding).chars,
+                        shg_sharding_text(sharding).chars);
+    int added = value->sharding.ndim - sharding->ndim;
     unsigned dropped = (1U << added) - 1, dims = dropped;
-    for (int d = 0; d < dist->ndim; d++)
-        if (dist->shape[d] != value->dist.shape[added + d]) dims |= 1U << (added + d);
+    for (int d = 0; d < sharding->ndim; d++)
+        if (sharding->shape[d] != value->sharding.shape[added + d]) dims |= 1U << (added + d);
     return reduce(&sum_op, x, dims, dropped);
 }

@@ -7,28 +7,29 @@
 static bool cat_rule(shg_call *call) {
     int *dim = call->attrs;
     shg_spec *out = &call->out[0];
-    const shg_dist *first = &call->in[0].dist;
+    const shg_sharding *first = &call->in[0].sharding;
     if (!shg_check_dim(call->ctx, call->op->name, *dim, first->ndim, dim)) return false;
     *out = (shg_spec){true, call->in[0].dtype, SHG_ORDER_ANY,
-                      shg_dist_whole(first->ndim, first->shape)};
+                      shg_sharding_replicated(first->ndim, first->shape)};
     int64_t total = 0;
     shg_axes along = 0;
     for (const shg_spec *in = call->in; in < call->in + call->input_count; in++) {
-        out->dist.shape[*dim] = in->dist.shape[*dim];
-        if (!shg_same_shape(&in->dist, &out->dist))
+        out->sharding.shape[*dim] = in->sharding.shape[*dim];
+        if (!shg_same_shape(&in->sharding, &out->sharding))
             return shg_refuse(call, "the shapes may differ only on axis %d", *dim);
         out->dtype = shg_promote(out->dtype, in->dtype);
-        total += in->dist.shape[*dim];
-        along |= shg_cut_axes(in->dist.cuts[*dim]);
+        total += in->sharding.shape[*dim];
+        along |= shg_partition_axes(in->sharding.partitions[*dim]);
     }
-    out->dist.shape[*dim] = total;
-    shg_take_input_cuts(&out->dist, call);
-    along &= ~shg_dist_sharded(&out->dist);
-    if (!out->dist.cuts[*dim]) out->dist.cuts[*dim] = shg_cut_even(call->world, along, total, 1);
+    out->sharding.shape[*dim] = total;
+    shg_adopt_input_partitions(&out->sharding, call);
+    along &= ~shg_sharding_sharded(&out->sharding);
+    if (!out->sharding.partitions[*dim])
+        out->sharding.partitions[*dim] = shg_partition_even(call->world, along, total, 1);
     for (shg_spec *in = call->in; in < call->in + call->input_count; in++) {
         in->dtype = out->dtype;
         in->order = SHG_ORDER_ANY;
-        in->dist.partial = 0;
+        in->sharding.partial = 0;
     }
     return true;
 }
@@ -37,27 +38,28 @@ static void cat_forward(shg_call *call) {
     int dim = *(const int *)call->attrs;
     shg_run run = {.dim = dim, .step = 1};
     for (int i = 0; i < call->input_count; i++, run.to += run.count) {
-        run.count = call->in[i].dist.shape[dim];
+        run.count = call->in[i].sharding.shape[dim];
         shg_index_map map = {1U << dim, run.count > 0, 1, &run};
-        shg_exchange exchange = {&call->in[i].dist, &call->out[0].dist, &map, .keep_rest = true};
+        shg_exchange exchange = {&call->in[i].sharding, &call->out[0].sharding, &map,
+                                 .keep_rest = true};
         shg_run_exchange(call->world, &exchange, &call->blocks[0], &call->blocks[1 + i]);
     }
 }
 
-static void cat_backward(shg_back *back) {
+static void cat_vjp(shg_vjp *back) {
     int dim = *(const int *)back->attrs;
-    shg_axes pending = shg_peek(back->gy[0])->dist.partial;
+    shg_axes pending = shg_peek(back->gy[0])->sharding.partial;
     shg_run run = {.dim = dim, .step = 1};
     for (int i = 0; i < back->input_count; i++, run.from += run.count) {
-        shg_dist dist = back->in[i].dist;
-        dist.partial = pending & ~shg_dist_sharded(&dist);
-        run.count = dist.shape[dim];
+        shg_sharding sharding = back->in[i].sharding;
+        sharding.partial = pending & ~shg_sharding_sharded(&sharding);
+        run.count = sharding.shape[dim];
         shg_index_map map = {1U << dim, run.count > 0, 1, &run};
-        if (back->needs[i]) back->gx[i] = shg_remap(back->gy[0], &dist, &map, 0, SHG_ORDER_ANY);
+        if (back->needs[i]) back->gx[i] = shg_remap(back->gy[0], &sharding, &map, 0, SHG_ORDER_ANY);
     }
 }
 
-static const shg_op cat_op = {"cat", cat_rule, cat_forward, .backward = cat_backward};
+static const shg_op cat_op = {"cat", cat_rule, cat_forward, .vjp = cat_vjp};
 
 /* More tensors than an op takes are joined in rounds. */
 static shg_tensor join(const char *name, const shg_tensor *xs, int count, int dim, bool new_axis) {
@@ -69,9 +71,10 @@ static shg_tensor join(const char *name, const shg_tensor *xs, int count, int di
     shg_scope_begin(ctx);
     for (int i = 0; i < count; i++) {
         const shg_value *own = shg_get(xs[i], name), *first = shg_peek(xs[0]);
-        if (new_axis && own && first && !shg_same_shape(&own->dist, &first->dist))
+        if (new_axis && own && first && !shg_same_shape(&own->sharding, &first->sharding))
             shg_fail(ctx, SHG_ERR_ARGUMENT, "stack: the shapes must be equal; got %s and %s",
-                     shg_dist_text(&first->dist).chars, shg_dist_text(&own->dist).chars);
+                     shg_sharding_text(&first->sharding).chars,
+                     shg_sharding_text(&own->sharding).chars);
         parts[i] = new_axis ? shg_unsqueeze(xs[i], dim) : xs[i];
     }
     do {

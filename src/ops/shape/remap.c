@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 typedef struct {
-    shg_dist target;
+    shg_sharding target;
     shg_order order;
     bool adjoint;
     double fill;
@@ -20,7 +20,7 @@ static bool remap_rule(shg_call *call) {
     const remapping *r = call->attrs;
     call->in[0].order = SHG_ORDER_ANY;
     call->out[0] = (shg_spec){true, call->in[0].dtype, r->order, r->target};
-    if (r->fill != 0) call->out[0].dist.partial = 0;
+    if (r->fill != 0) call->out[0].sharding.partial = 0;
     shg_note_call(call->world, shg_hash_bytes(0, r->runs, (size_t)r->count * sizeof(shg_run)));
     return true;
 }
@@ -28,25 +28,25 @@ static bool remap_rule(shg_call *call) {
 static void remap_forward(shg_call *call) {
     const remapping *r = call->attrs;
     shg_index_map map = map_of(r);
-    shg_exchange exchange = {&call->in[0].dist, &call->out[0].dist, &map, r->adjoint,
+    shg_exchange exchange = {&call->in[0].sharding, &call->out[0].sharding, &map, r->adjoint,
                              .fill = r->fill};
     shg_run_exchange(call->world, &exchange, &call->blocks[0], &call->blocks[1]);
 }
 
-static void remap_backward(shg_back *back) {
+static void remap_vjp(shg_vjp *back) {
     const remapping *r = back->attrs;
     shg_index_map map = map_of(r);
     shg_tensor g = back->gy[0];
-    shg_dist dist = back->in[0].dist;
-    dist.partial = shg_peek(g)->dist.partial & ~(shg_dist_sharded(&dist) | dist.partial);
-    back->gx[0] = r->adjoint ? shg_remap(g, &dist, &map, 0, SHG_ORDER_ANY)
-                             : shg_remap_adjoint(g, &dist, &map, SHG_ORDER_ANY);
+    shg_sharding sharding = back->in[0].sharding;
+    sharding.partial =
+        shg_peek(g)->sharding.partial & ~(shg_sharding_sharded(&sharding) | sharding.partial);
+    back->gx[0] = r->adjoint ? shg_remap(g, &sharding, &map, 0, SHG_ORDER_ANY)
+                             : shg_remap_adjoint(g, &sharding, &map, SHG_ORDER_ANY);
 }
 
 static shg_tensor apply(shg_tensor x, const remapping *head, const shg_index_map *map) {
-    static const shg_op ops[] = {
-        {"exchange", remap_rule, remap_forward, .backward = remap_backward},
-        {"exchange adjoint", remap_rule, remap_forward, .backward = remap_backward}};
+    static const shg_op ops[] = {{"exchange", remap_rule, remap_forward, .vjp = remap_vjp},
+                                 {"exchange adjoint", remap_rule, remap_forward, .vjp = remap_vjp}};
     size_t runs_size = map ? (size_t)map->count * sizeof(shg_run) : 0;
     remapping *r = shg_failed(x.ctx) ? NULL : shg_host_alloc(&x.ctx->world, sizeof *r + runs_size);
     if (!r) return shg_poison(x.ctx);
@@ -59,17 +59,18 @@ static shg_tensor apply(shg_tensor x, const remapping *head, const shg_index_map
     return result;
 }
 
-shg_tensor shg_remap(shg_tensor x, const shg_dist *result, const shg_index_map *map, double fill,
-                     shg_order order) {
+shg_tensor shg_remap(shg_tensor x, const shg_sharding *result, const shg_index_map *map,
+                     double fill, shg_order order) {
     return apply(x, &(remapping){*result, order, .fill = fill}, map);
 }
 
-shg_tensor shg_remap_adjoint(shg_tensor y, const shg_dist *source, const shg_index_map *map,
+shg_tensor shg_remap_adjoint(shg_tensor y, const shg_sharding *source, const shg_index_map *map,
                              shg_order order) {
     return apply(y, &(remapping){*source, order, .adjoint = true}, map);
 }
 
-shg_tensor shg_remap_once(shg_tensor x, const shg_dist *result, shg_index_map *map, double fill) {
+shg_tensor shg_remap_once(shg_tensor x, const shg_sharding *result, shg_index_map *map,
+                          double fill) {
     shg_tensor y = shg_remap(x, result, map, fill, SHG_ORDER_ANY);
     shg_map_free(map);
     return y;

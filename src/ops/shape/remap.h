@@ -7,12 +7,13 @@
 
 /* A tensor placed as `result` whose elements come from `x` by `map`, or are `fill`. Any placement
  * of `x` will do. `order` is the result's; SHG_ORDER_ANY follows `x`. */
-shg_tensor shg_remap(shg_tensor x, const shg_dist *result, const shg_index_map *map, double fill,
-                     shg_order order);
+shg_tensor shg_remap(shg_tensor x, const shg_sharding *result, const shg_index_map *map,
+                     double fill, shg_order order);
 /* Adds each element of `y`, shaped as the map's result, into its source, placed as `source`. */
-shg_tensor shg_remap_adjoint(shg_tensor y, const shg_dist *source, const shg_index_map *map,
+shg_tensor shg_remap_adjoint(shg_tensor y, const shg_sharding *source, const shg_index_map *map,
                              shg_order order);
 /* shg_remap() in the order of `x`. It frees the map. */
-shg_tensor shg_remap_once(shg_tensor x, const shg_dist *result, shg_index_map *map, double fill);
+shg_tensor shg_remap_once(shg_tensor x, const shg_sharding *result, shg_index_map *map,
+                          double fill);
 
 #endif

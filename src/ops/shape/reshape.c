@@ -1,4 +1,4 @@
-/* Reshaping and permuting: views, unless a cut has to move first. */
+/* Reshaping and permuting: views, unless a partition has to move first. */
 #include "autograd/op.h"
 
 static int64_t gcd(int64_t a, int64_t b) {
@@ -10,13 +10,13 @@ static int64_t gcd(int64_t a, int64_t b) {
     return a;
 }
 
-static int64_t count_after(const shg_dist *dist, int dim) {
-    return shg_product(dist->shape + dim + 1, dist->ndim - dim - 1);
+static int64_t count_after(const shg_sharding *sharding, int dim) {
+    return shg_product(sharding->shape + dim + 1, sharding->ndim - dim - 1);
 }
 
-/* The first axis of `out`, outside `used`, that can carry the cut of `in`'s axis `dim`: the same
- * number of elements precede it, and both or neither have size 1. Otherwise -1. */
-static int counterpart(const shg_dist *in, int dim, const shg_dist *out, unsigned used) {
+/* The first axis of `out`, outside `used`, that can carry the partition of `in`'s axis `dim`: the
+ * same number of elements precede it, and both or neither have size 1. Otherwise -1. */
+static int counterpart(const shg_sharding *in, int dim, const shg_sharding *out, unsigned used) {
     for (int e = 0; e < out->ndim; e++)
         if (!(used >> e & 1) && (in->shape[dim] == 1) == (out->shape[e] == 1) &&
             shg_product(in->shape, dim) == shg_product(out->shape, e))
@@ -24,41 +24,44 @@ static int counterpart(const shg_dist *in, int dim, const shg_dist *out, unsigne
     return -1;
 }
 
-/* Shards must hold whole rows of both shapes; if they do not, `in` is cut afresh. */
-static void carry_cut(shg_world *world, shg_dist *in, int dim, shg_dist *out, int out_dim) {
+/* Shards must hold whole rows of both shapes; if they do not, `in` is partition afresh. */
+static void carry_partition(shg_world *world, shg_sharding *in, int dim, shg_sharding *out,
+                            int out_dim) {
     int64_t in_row = count_after(in, dim), out_row = count_after(out, out_dim);
     int64_t common = gcd(in_row, out_row), granule = out_row / common;
-    for (int p = 0; in->cuts[dim] && p < in->cuts[dim]->parts; p++)
-        if (in->cuts[dim]->offsets[p] % granule != 0)
-            in->cuts[dim] = shg_cut_even(world, in->cuts[dim]->axes, in->shape[dim], granule);
-    out->cuts[out_dim] = shg_cut_scaled(world, in->cuts[dim], in_row / common, granule);
+    for (int p = 0; in->partitions[dim] && p < in->partitions[dim]->parts; p++)
+        if (in->partitions[dim]->offsets[p] % granule != 0)
+            in->partitions[dim] =
+                shg_partition_even(world, in->partitions[dim]->axes, in->shape[dim], granule);
+    out->partitions[out_dim] =
+        shg_partition_scaled(world, in->partitions[dim], in_row / common, granule);
 }
 
-static void carry_cuts(shg_world *world, shg_dist *in, shg_dist *out) {
+static void carry_partitions(shg_world *world, shg_sharding *in, shg_sharding *out) {
     bool empty = shg_product(in->shape, in->ndim) == 0;
     unsigned movable_to = 0, used = 0;
     for (int d = 0; d < in->ndim && !empty; d++)
         if (in->shape[d] > 1 && counterpart(in, d, out, 0) >= 0) movable_to |= 1U << d;
     for (int d = 0; d < in->ndim; d++) {
-        if (!in->cuts[d] || movable_to >> d & 1) continue;
+        if (!in->partitions[d] || movable_to >> d & 1) continue;
         int e = empty ? -1 : counterpart(in, d, out, used);
-        if (e < 0) shg_dist_move_cut(world, in, d, movable_to);
-        if (e >= 0) out->cuts[e] = in->cuts[d];
+        if (e < 0) shg_sharding_move_partition(world, in, d, movable_to);
+        if (e >= 0) out->partitions[e] = in->partitions[d];
         if (e >= 0) used |= 1U << e;
     }
     for (int d = 0; d < in->ndim; d++)
-        if (in->cuts[d] && movable_to >> d & 1)
-            carry_cut(world, in, d, out, counterpart(in, d, out, 0));
+        if (in->partitions[d] && movable_to >> d & 1)
+            carry_partition(world, in, d, out, counterpart(in, d, out, 0));
 }
 
 /* Whether every axis of `in` that is not of size 1 starts an axis of `out` too. */
-static bool only_splits(const shg_dist *in, const shg_dist *out) {
+static bool only_splits(const shg_sharding *in, const shg_sharding *out) {
     for (int d = 0; d < in->ndim; d++)
         if (in->shape[d] != 1 && counterpart(in, d, out, 0) < 0) return false;
     return true;
 }
 
-static bool only_ones_differ(const shg_dist *in, const shg_dist *out) {
+static bool only_ones_differ(const shg_sharding *in, const shg_sharding *out) {
     return only_splits(in, out) && only_splits(out, in);
 }
 
@@ -66,28 +69,29 @@ static bool reshape_rule(shg_call *call) {
     const shg_dims *shape = call->attrs;
     shg_spec *in = &call->in[0], *out = &call->out[0];
     out->dtype = in->dtype;
-    out->dist = shg_dist_whole((int)shape->count, shape->at);
-    out->dist.partial = in->dist.partial;
-    if (shg_dist_sharded(&in->dist)) carry_cuts(call->world, &in->dist, &out->dist);
-    if (only_ones_differ(&in->dist, &out->dist)) in->order = SHG_ORDER_ANY;
+    out->sharding = shg_sharding_replicated((int)shape->count, shape->at);
+    out->sharding.partial = in->sharding.partial;
+    if (shg_sharding_sharded(&in->sharding))
+        carry_partitions(call->world, &in->sharding, &out->sharding);
+    if (only_ones_differ(&in->sharding, &out->sharding)) in->order = SHG_ORDER_ANY;
     return true;
 }
 
 static void reshape_forward(shg_call *call) {
-    const shg_dist *in = &call->in[0].dist, *out = &call->out[0].dist;
+    const shg_sharding *in = &call->in[0].sharding, *out = &call->out[0].sharding;
     for (int d = 0; call->in[0].order == SHG_ORDER_ANY && d < in->ndim; d++)
         if (in->shape[d] != 1)
             call->blocks[0].strides[counterpart(in, d, out, 0)] = call->blocks[1].strides[d];
 }
 
-static void reshape_backward(shg_back *back) {
-    back->gx[0] = shg_reshape(back->gy[0], shg_dist_shape(&back->in[0].dist));
+static void reshape_vjp(shg_vjp *back) {
+    back->gx[0] = shg_reshape(back->gy[0], shg_sharding_shape(&back->in[0].sharding));
 }
 
-static const shg_op reshape_op = {"reshape", reshape_rule, reshape_forward, reshape_backward,
+static const shg_op reshape_op = {"reshape", reshape_rule, reshape_forward, reshape_vjp,
                                   .view = true};
 
-static bool complete_shape(shg_ctx *ctx, const shg_dist *in, shg_dims *shape) {
+static bool complete_shape(shg_ctx *ctx, const shg_sharding *in, shg_dims *shape) {
     shg_dims given = *shape;
     int open = -1;
     for (int d = 0; d < shape->count && d < SHG_MAX_DIMS && open < 0; d++)
@@ -98,13 +102,13 @@ static bool complete_shape(shg_ctx *ctx, const shg_dist *in, shg_dims *shape) {
     if (open >= 0 && known > 0) shape->at[open] = count / known;
     if (open >= 0 ? known > 0 && count % known == 0 : known == count) return true;
     shg_fail(ctx, SHG_ERR_ARGUMENT, "reshape: the %ld elements of %s do not fill shape %s",
-             (long)count, shg_dist_text(in).chars,
+             (long)count, shg_sharding_text(in).chars,
              shg_shape_text((int)given.count, given.at).chars);
     return false;
 }
 
 /* The shape in which only the boundaries between axes that both shapes have remain. */
-static shg_dims merged_shape(const shg_dist *in, const shg_dist *out) {
+static shg_dims merged_shape(const shg_sharding *in, const shg_sharding *out) {
     shg_dims merged = {0};
     for (int d = 0; d < in->ndim; d++) {
         if (in->shape[d] == 1) continue;
@@ -116,9 +120,10 @@ static shg_dims merged_shape(const shg_dist *in, const shg_dist *out) {
 
 shg_tensor shg_reshape(shg_tensor x, shg_dims shape) {
     const shg_value *value = shg_get(x, reshape_op.name);
-    if (!value || !complete_shape(x.ctx, &value->dist, &shape)) return shg_poison(x.ctx);
-    const shg_dist *in = &value->dist, out = shg_dist_whole((int)shape.count, shape.at);
-    if (!shg_dist_sharded(in) || only_splits(in, &out) || only_splits(&out, in))
+    if (!value || !complete_shape(x.ctx, &value->sharding, &shape)) return shg_poison(x.ctx);
+    const shg_sharding *in = &value->sharding,
+                       out = shg_sharding_replicated((int)shape.count, shape.at);
+    if (!shg_sharding_sharded(in) || only_splits(in, &out) || only_splits(&out, in))
         return shg_apply(&reshape_op, &x, 1, &shape, 0);
     /* Merging first and then splitting lets the shards stay even. */
     shg_dims merged = merged_shape(in, &out);
@@ -135,33 +140,33 @@ shg_tensor shg_unsqueeze(shg_tensor x, int dim) {
                         SHG_MAX_DIMS);
     if (!shg_check_dim(x.ctx, "unsqueeze", dim, (int)shape.count + 1, &dim))
         return shg_poison(x.ctx);
-    shg_dist dist = shg_dist_whole((int)shape.count, shape.at);
-    shg_dist_insert_dim(&dist, dim, 1);
-    return shg_reshape(x, shg_dist_shape(&dist));
+    shg_sharding sharding = shg_sharding_replicated((int)shape.count, shape.at);
+    shg_sharding_insert_dim(&sharding, dim, 1);
+    return shg_reshape(x, shg_sharding_shape(&sharding));
 }
 
 shg_tensor shg_squeeze(shg_tensor x, int dim) {
     shg_dims shape = shg_shape(x);
     if (!shg_check_dim(x.ctx, "squeeze", dim, (int)shape.count, &dim)) return shg_poison(x.ctx);
-    shg_dist dist = shg_dist_whole((int)shape.count, shape.at);
-    if (dist.shape[dim] != 1)
+    shg_sharding sharding = shg_sharding_replicated((int)shape.count, shape.at);
+    if (sharding.shape[dim] != 1)
         return shg_fail(x.ctx, SHG_ERR_ARGUMENT, "squeeze: axis %d of %s does not have size 1", dim,
-                        shg_dist_text(&dist).chars);
-    shg_dist_remove_dim(&dist, dim);
-    return shg_reshape(x, shg_dist_shape(&dist));
+                        shg_sharding_text(&sharding).chars);
+    shg_sharding_remove_dim(&sharding, dim);
+    return shg_reshape(x, shg_sharding_shape(&sharding));
 }
 
 static bool permute_rule(shg_call *call) {
     shg_dims *dims = call->attrs;
-    const shg_dist *in = &call->in[0].dist;
+    const shg_sharding *in = &call->in[0].sharding;
     unsigned set = 0;
     if (dims->count != in->ndim) return shg_refuse(call, "name each of the %d axes once", in->ndim);
     if (!shg_check_dims(call->ctx, call->op->name, dims, in->ndim, &set)) return false;
     call->in[0].order = SHG_ORDER_ANY;
     call->out[0] = call->in[0];
     for (int d = 0; d < in->ndim; d++) {
-        call->out[0].dist.shape[d] = in->shape[dims->at[d]];
-        call->out[0].dist.cuts[d] = in->cuts[dims->at[d]];
+        call->out[0].sharding.shape[d] = in->shape[dims->at[d]];
+        call->out[0].sharding.partitions[d] = in->partitions[dims->at[d]];
     }
     return true;
 }
@@ -172,7 +177,7 @@ static void permute_forward(shg_call *call) {
         call->blocks[0].strides[d] = call->blocks[1].strides[dims->at[d]];
 }
 
-static void permute_backward(shg_back *back) {
+static void permute_vjp(shg_vjp *back) {
     const shg_dims *dims = back->attrs;
     shg_dims inverse = *dims;
     for (int d = 0; d < dims->count; d++) inverse.at[dims->at[d]] = d;
@@ -180,8 +185,7 @@ static void permute_backward(shg_back *back) {
 }
 
 shg_tensor shg_permute(shg_tensor x, shg_dims dims) {
-    static const shg_op op = {"permute", permute_rule, permute_forward, permute_backward,
-                              .view = true};
+    static const shg_op op = {"permute", permute_rule, permute_forward, permute_vjp, .view = true};
     return shg_apply(&op, &x, 1, &dims, sizeof dims);
 }
 

@@ -6,10 +6,11 @@ shg_span shg_slide_reads(int dim, shg_span outputs, const void *slides) {
                       (outputs.end - 1) * slide->stride - slide->pad + slide->extent};
 }
 
-const shg_cut *shg_slide_cut(shg_world *world, const shg_cut *cut, int64_t inputs, shg_slide slide,
-                             int64_t outputs) {
-    if (!cut || inputs == outputs) return cut;
-    return shg_cut_following(world, cut, (slide.extent - 1) / 2 - slide.pad, slide.stride, outputs);
+const shg_partition *shg_slide_partition(shg_world *world, const shg_partition *partition,
+                                         int64_t inputs, shg_slide slide, int64_t outputs) {
+    if (!partition || inputs == outputs) return partition;
+    return shg_partition_following(world, partition, (slide.extent - 1) / 2 - slide.pad,
+                                   slide.stride, outputs);
 }
 
 static int64_t clamp(int64_t index, int64_t size) {
@@ -30,14 +31,14 @@ shg_span shg_window_of(const shg_windows *windows, int dim, shg_span outputs, in
 
 typedef struct {
     const shg_windows *windows;
-    const shg_dist *source, *result;
+    const shg_sharding *source, *result;
     int dim;
 } window_axis;
 
 static shg_span part_window(const window_axis *axis, int part) {
     int dim = axis->dim;
-    shg_span outputs = {shg_dist_offset(axis->result, dim, part),
-                        shg_dist_offset(axis->result, dim, part + 1)};
+    shg_span outputs = {shg_sharding_offset(axis->result, dim, part),
+                        shg_sharding_offset(axis->result, dim, part + 1)};
     return shg_window_of(axis->windows, dim, outputs, axis->result->shape[dim],
                          axis->source->shape[dim]);
 }
@@ -47,33 +48,35 @@ static int64_t part_size(int part, const void *axis) {
     return span.end - span.first;
 }
 
-shg_dist shg_windows_dist(shg_world *world, const shg_windows *windows, const shg_dist *source,
-                          const shg_dist *result) {
-    shg_dist dist = *source;
-    for (int d = 0; d < dist.ndim; d++) {
+shg_sharding shg_windows_sharding(shg_world *world, const shg_windows *windows,
+                                  const shg_sharding *source, const shg_sharding *result) {
+    shg_sharding sharding = *source;
+    for (int d = 0; d < sharding.ndim; d++) {
         if (!(windows->dims >> d & 1)) continue;
         window_axis axis = {windows, source, result, d};
-        const shg_cut *cut = shg_cut_by(world, shg_cut_axes(result->cuts[d]), part_size, &axis);
-        dist.shape[d] = cut ? cut->offsets[cut->parts] : part_size(0, &axis);
-        shg_dist_set_cut(&dist, d, cut);
+        const shg_partition *partition =
+            shg_partition_by(world, shg_partition_axes(result->partitions[d]), part_size, &axis);
+        sharding.shape[d] = partition ? partition->offsets[partition->parts] : part_size(0, &axis);
+        shg_sharding_set_partition(&sharding, d, partition);
     }
-    return dist;
+    return sharding;
 }
 
 static bool windows_are_shards(const window_axis *axis) {
-    const shg_cut *cut = axis->source->cuts[axis->dim];
-    if (shg_cut_axes(cut) != shg_cut_axes(axis->result->cuts[axis->dim])) return false;
-    for (int part = 0; part < shg_cut_parts(cut); part++) {
+    const shg_partition *partition = axis->source->partitions[axis->dim];
+    if (shg_partition_axes(partition) != shg_partition_axes(axis->result->partitions[axis->dim]))
+        return false;
+    for (int part = 0; part < shg_partition_parts(partition); part++) {
         shg_span span = part_window(axis, part);
-        int64_t first = shg_dist_offset(axis->source, axis->dim, part);
-        int64_t size = shg_dist_offset(axis->source, axis->dim, part + 1) - first;
+        int64_t first = shg_sharding_offset(axis->source, axis->dim, part);
+        int64_t size = shg_sharding_offset(axis->source, axis->dim, part + 1) - first;
         if (span.end - span.first != size || (size > 0 && span.first != first)) return false;
     }
     return true;
 }
 
-bool shg_windows_are_blocks(const shg_windows *windows, const shg_dist *source,
-                            const shg_dist *result) {
+bool shg_windows_are_blocks(const shg_windows *windows, const shg_sharding *source,
+                            const shg_sharding *result) {
     for (int d = 0; d < source->ndim; d++)
         if (windows->dims >> d & 1 &&
             !windows_are_shards(&(window_axis){windows, source, result, d}))
@@ -81,14 +84,14 @@ bool shg_windows_are_blocks(const shg_windows *windows, const shg_dist *source,
     return true;
 }
 
-shg_index_map shg_windows_map(shg_world *world, const shg_windows *windows, const shg_dist *source,
-                              const shg_dist *result) {
+shg_index_map shg_windows_map(shg_world *world, const shg_windows *windows,
+                              const shg_sharding *source, const shg_sharding *result) {
     shg_index_map map = {0};
     for (int d = 0; d < source->ndim; d++) {
         window_axis axis = {windows, source, result, d};
         if (!(windows->dims >> d & 1) || windows_are_shards(&axis)) continue;
         int64_t to = 0;
-        for (int part = 0; part < shg_cut_parts(result->cuts[d]); part++) {
+        for (int part = 0; part < shg_partition_parts(result->partitions[d]); part++) {
             shg_span span = part_window(&axis, part);
             shg_map_range(world, &map, d, to, span.end - span.first, span.first, source->shape[d],
                           windows->edges[d]);
@@ -98,22 +101,22 @@ shg_index_map shg_windows_map(shg_world *world, const shg_windows *windows, cons
     return map;
 }
 
-shg_tensor shg_fetch_windows(shg_tensor x, const shg_windows *windows, const shg_dist *source,
-                             const shg_dist *result, shg_order order) {
+shg_tensor shg_fetch_windows(shg_tensor x, const shg_windows *windows, const shg_sharding *source,
+                             const shg_sharding *result, shg_order order) {
     if (shg_failed(x.ctx)) return shg_poison(x.ctx);
-    if (shg_windows_are_blocks(windows, source, result)) return shg_to_dist(x, source);
+    if (shg_windows_are_blocks(windows, source, result)) return shg_to_sharding(x, source);
     shg_world *world = &x.ctx->world;
-    shg_dist dist = shg_windows_dist(world, windows, source, result);
+    shg_sharding sharding = shg_windows_sharding(world, windows, source, result);
     shg_index_map map = shg_windows_map(world, windows, source, result);
-    shg_tensor fetched = shg_remap(x, &dist, &map, 0, order);
+    shg_tensor fetched = shg_remap(x, &sharding, &map, 0, order);
     shg_map_free(&map);
     return fetched;
 }
 
-shg_tensor shg_fold_windows(shg_tensor y, const shg_windows *windows, const shg_dist *source,
-                            const shg_dist *result, shg_order order) {
+shg_tensor shg_fold_windows(shg_tensor y, const shg_windows *windows, const shg_sharding *source,
+                            const shg_sharding *result, shg_order order) {
     if (shg_failed(y.ctx)) return shg_poison(y.ctx);
-    if (shg_windows_are_blocks(windows, source, result)) return shg_to_dist(y, source);
+    if (shg_windows_are_blocks(windows, source, result)) return shg_to_sharding(y, source);
     shg_index_map map = shg_windows_map(&y.ctx->world, windows, source, result);
     shg_tensor folded = shg_remap_adjoint(y, source, &map, order);
     shg_map_free(&map);

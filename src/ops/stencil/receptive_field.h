@@ -32,10 +32,10 @@ typedef struct {
     shg_edge edges[SHG_MAX_DIMS];
 } shg_windows;
 
-/* The cut of `outputs` cells, each with the middle of its window in `inputs` cells cut by `cut`.
- * Equal sizes keep the cut. */
-const shg_cut *shg_slide_cut(shg_world *world, const shg_cut *cut, int64_t inputs, shg_slide slide,
-                             int64_t outputs);
+/* The partition of `outputs` cells, each with the middle of its window in `inputs` cells partition
+ * by `partition`. Equal sizes keep the partition. */
+const shg_partition *shg_slide_partition(shg_world *world, const shg_partition *partition,
+                                         int64_t inputs, shg_slide slide, int64_t outputs);
 
 /* The window for `outputs` on axis `dim`, where the input has `inputs` cells and the result has
  * `total`. A forward rule finds the index of its window's first cell with this. */
@@ -44,22 +44,22 @@ shg_span shg_window_of(const shg_windows *windows, int dim, shg_span outputs, in
 
 /* The ranks' windows laid end to end, for a result placed as `result`. `source` has the input's
  * shape, and the placement wanted on the axes without windows. */
-shg_dist shg_windows_dist(shg_world *world, const shg_windows *windows, const shg_dist *source,
-                          const shg_dist *result);
+shg_sharding shg_windows_sharding(shg_world *world, const shg_windows *windows,
+                                  const shg_sharding *source, const shg_sharding *result);
 /* Whether every rank's window is just its block of a tensor placed as `source`. */
-bool shg_windows_are_blocks(const shg_windows *windows, const shg_dist *source,
-                            const shg_dist *result);
+bool shg_windows_are_blocks(const shg_windows *windows, const shg_sharding *source,
+                            const shg_sharding *result);
 
 /* Where each cell of those windows comes from. The caller frees it. */
-shg_index_map shg_windows_map(shg_world *world, const shg_windows *windows, const shg_dist *source,
-                              const shg_dist *result);
+shg_index_map shg_windows_map(shg_world *world, const shg_windows *windows,
+                              const shg_sharding *source, const shg_sharding *result);
 
-/* The windows of `x`, placed as shg_windows_dist() says. Differentiable. If they are the blocks of
- * `source`, this is shg_to_dist(), which may give `x` itself and ignores `order`. */
-shg_tensor shg_fetch_windows(shg_tensor x, const shg_windows *windows, const shg_dist *source,
-                             const shg_dist *result, shg_order order);
+/* The windows of `x`, placed as shg_windows_sharding() says. Differentiable. If they are the blocks
+ * of `source`, this is shg_to_sharding(), which may give `x` itself and ignores `order`. */
+shg_tensor shg_fetch_windows(shg_tensor x, const shg_windows *windows, const shg_sharding *source,
+                             const shg_sharding *result, shg_order order);
 /* Its adjoint: adds each cell of the windows `y` into the input that it stands for. */
-shg_tensor shg_fold_windows(shg_tensor y, const shg_windows *windows, const shg_dist *source,
-                            const shg_dist *result, shg_order order);
+shg_tensor shg_fold_windows(shg_tensor y, const shg_windows *windows, const shg_sharding *source,
+                            const shg_sharding *result, shg_order order);
 
 #endif

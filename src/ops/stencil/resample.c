@@ -32,9 +32,9 @@ static bool check_axes(shg_ctx *ctx, const char *name, int64_t count) {
     return !shg_failed(ctx);
 }
 
-static bool plan_pool(shg_ctx *ctx, const char *name, const shg_dist *dist, int dim,
+static bool plan_pool(shg_ctx *ctx, const char *name, const shg_sharding *sharding, int dim,
                       shg_slide slide, shg_tap_plan *plan) {
-    int64_t size = dist->shape[dim];
+    int64_t size = sharding->shape[dim];
     if (slide.extent < 1 || slide.stride < 1 || slide.extent > SHG_MAX_ELEMENTS ||
         slide.stride > SHG_MAX_ELEMENTS || slide.pad < 0 || slide.pad > slide.extent / 2)
         shg_fail(ctx, SHG_ERR_ARGUMENT,
@@ -48,7 +48,8 @@ static bool plan_pool(shg_ctx *ctx, const char *name, const shg_dist *dist, int 
                  name, slide.extent, dim, size, slide.pad);
     if (shg_failed(ctx)) return false;
     plan->outputs = (size + 2 * slide.pad - slide.extent) / slide.stride + 1;
-    plan->cut = shg_slide_cut(&ctx->world, dist->cuts[dim], size, slide, plan->outputs);
+    plan->partition =
+        shg_slide_partition(&ctx->world, sharding->partitions[dim], size, slide, plan->outputs);
     plan->taps = (shg_taps){.step = slide.stride,
                             .shift = -slide.pad,
                             .divisor = 1,
@@ -81,14 +82,15 @@ static shg_tensor pool(shg_tensor x, shg_dims window, const shg_pool_opts *given
                         " and the padding %" PRId64,
                         name, window.count, opts.stride.count, opts.padding.count);
     shg_scope_begin(ctx);
-    shg_dist dist;
-    x = shg_real_input(x, name, window.count, &dist);
+    shg_sharding sharding;
+    x = shg_real_input(x, name, window.count, &sharding);
     shg_tap_plan plans[SHG_MAX_DIMS] = {0};
     int count = 0;
     for (int i = 0; i < window.count && !shg_failed(ctx); i++) {
         shg_slide slide = {window.at[i], opts.stride.at[i], opts.padding.at[i]};
         plans[count].greatest = greatest;
-        if (plan_pool(ctx, name, &dist, dist.ndim - (int)window.count + i, slide, &plans[count]))
+        if (plan_pool(ctx, name, &sharding, sharding.ndim - (int)window.count + i, slide,
+                      &plans[count]))
             count += slide.extent > 1 || slide.stride > 1;
     }
     return shg_scope_end(ctx, apply_plans(x, plans, count));
@@ -118,19 +120,19 @@ static shg_taps interpolation_taps(shg_interpolation mode, int64_t inputs, int64
 }
 
 typedef struct {
-    const shg_cut *cut;
+    const shg_partition *partition;
     int64_t inputs, outputs;
-} scaled_cut;
+} scaled_partition;
 
 static int64_t scaled_part(int part, const void *arg) {
-    const scaled_cut *s = arg;
-    return shg_ceil_div(s->cut->offsets[part + 1] * s->outputs, s->inputs) -
-           shg_ceil_div(s->cut->offsets[part] * s->outputs, s->inputs);
+    const scaled_partition *s = arg;
+    return shg_ceil_div(s->partition->offsets[part + 1] * s->outputs, s->inputs) -
+           shg_ceil_div(s->partition->offsets[part] * s->outputs, s->inputs);
 }
 
-static bool plan_interpolation(shg_ctx *ctx, const shg_dist *dist, int dim, int64_t outputs,
+static bool plan_interpolation(shg_ctx *ctx, const shg_sharding *sharding, int dim, int64_t outputs,
                                shg_interpolation mode, shg_tap_plan *plan) {
-    int64_t inputs = dist->shape[dim];
+    int64_t inputs = sharding->shape[dim];
     if (inputs < 1 || outputs < 1 || outputs > INT64_MAX / 8 / inputs) {
         shg_fail(ctx, SHG_ERR_ARGUMENT,
                  "interpolate: axis %d cannot go from size %" PRId64 " to %" PRId64
@@ -141,8 +143,9 @@ static bool plan_interpolation(shg_ctx *ctx, const shg_dist *dist, int dim, int6
     *plan = (shg_tap_plan){.taps = interpolation_taps(mode, inputs, outputs), .outputs = outputs};
     plan->taps.inputs = inputs;
     plan->taps.dim = dim;
-    plan->cut = shg_cut_by(&ctx->world, shg_cut_axes(dist->cuts[dim]), scaled_part,
-                           &(scaled_cut){dist->cuts[dim], inputs, outputs});
+    plan->partition =
+        shg_partition_by(&ctx->world, shg_partition_axes(sharding->partitions[dim]), scaled_part,
+                         &(scaled_partition){sharding->partitions[dim], inputs, outputs});
     return true;
 }
 
@@ -152,14 +155,14 @@ shg_tensor shg_interpolate(shg_tensor x, shg_dims sizes, shg_interpolation mode)
     if ((unsigned)mode > SHG_LINEAR_CORNERS)
         return shg_fail(ctx, SHG_ERR_ARGUMENT, "interpolate: there is no mode %d", (int)mode);
     shg_scope_begin(ctx);
-    shg_dist dist;
-    x = shg_real_input(x, "interpolate", sizes.count, &dist);
+    shg_sharding sharding;
+    x = shg_real_input(x, "interpolate", sizes.count, &sharding);
     shg_tap_plan plans[SHG_MAX_DIMS] = {0};
     int count = 0;
     for (int i = 0; i < sizes.count && !shg_failed(ctx); i++) {
-        int dim = dist.ndim - (int)sizes.count + i;
-        if (plan_interpolation(ctx, &dist, dim, sizes.at[i], mode, &plans[count]))
-            count += sizes.at[i] != dist.shape[dim];
+        int dim = sharding.ndim - (int)sizes.count + i;
+        if (plan_interpolation(ctx, &sharding, dim, sizes.at[i], mode, &plans[count]))
+            count += sizes.at[i] != sharding.shape[dim];
     }
     return shg_scope_end(ctx, apply_plans(x, plans, count));
 }

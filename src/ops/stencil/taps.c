@@ -4,15 +4,15 @@ enum { VALUES, KEYS };
 
 typedef struct {
     shg_taps taps;
-    shg_dist windows, result;
+    shg_sharding windows, result;
     shg_order order; /* dense, or channels last if the input is */
     int64_t first;   /* the global index of the start of this rank's window */
 } tap_attrs;
 
 static bool taps_rule(shg_call *call) {
     const tap_attrs *attrs = call->attrs;
-    call->in[VALUES].dist = attrs->taps.adjoint ? attrs->result : attrs->windows;
-    call->out[0].dist = attrs->taps.adjoint ? attrs->windows : attrs->result;
+    call->in[VALUES].sharding = attrs->taps.adjoint ? attrs->result : attrs->windows;
+    call->out[0].sharding = attrs->taps.adjoint ? attrs->windows : attrs->result;
     call->in[VALUES].order = call->in[KEYS].order = call->out[0].order = attrs->order;
     call->out[0].dtype = call->in[VALUES].dtype;
     return true;
@@ -45,7 +45,7 @@ static void taps_forward(shg_call *call) {
 }
 
 /* The op is linear in the values, and constant in the keys. */
-static void taps_backward(shg_back *back) {
+static void taps_vjp(shg_vjp *back) {
     tap_attrs attrs = *(const tap_attrs *)back->attrs;
     attrs.taps.adjoint = !attrs.taps.adjoint;
     shg_tensor inputs[] = {back->gy[0], back->x[KEYS]};
@@ -53,11 +53,11 @@ static void taps_backward(shg_back *back) {
 }
 
 static const shg_op weigh_op = {
-    .name = "resample", .rule = taps_rule, .forward = taps_forward, .backward = taps_backward};
+    .name = "resample", .rule = taps_rule, .forward = taps_forward, .vjp = taps_vjp};
 static const shg_op pick_op = {.name = "max_pool",
                                .rule = taps_rule,
                                .forward = taps_forward,
-                               .backward = taps_backward,
+                               .vjp = taps_vjp,
                                .saves = SHG_SAVE_INPUT(KEYS)};
 
 static shg_span taps_read(int dim, shg_span outputs, const void *arg) {
@@ -72,16 +72,16 @@ shg_tensor shg_apply_taps(shg_tensor x, const shg_tap_plan *plan) {
     const shg_value *value = shg_get(x, "resample");
     if (!value) return shg_poison(ctx);
     int dim = plan->taps.dim;
-    shg_dist source = value->dist;
+    shg_sharding source = value->sharding;
     shg_windows windows = {.dims = 1U << dim, .reads = taps_read, .arg = &plan->taps};
     windows.edges[dim] = plan->edge;
 
     tap_attrs attrs = {.taps = plan->taps, .result = source};
     if (dim > 1 && value->strides[1] == 1) attrs.order = SHG_ORDER_CHANNELS_LAST;
     attrs.result.shape[dim] = plan->outputs;
-    attrs.result.cuts[dim] = plan->cut;
-    attrs.windows = shg_windows_dist(&ctx->world, &windows, &source, &attrs.result);
-    shg_block own = shg_dist_block(&attrs.result, &ctx->world.mesh, value->dtype);
+    attrs.result.partitions[dim] = plan->partition;
+    attrs.windows = shg_windows_sharding(&ctx->world, &windows, &source, &attrs.result);
+    shg_block own = shg_sharding_block(&attrs.result, &ctx->world.mesh, value->dtype);
     shg_span outputs = {own.offset[dim], own.offset[dim] + own.shape[dim]};
     attrs.first = shg_window_of(&windows, dim, outputs, plan->outputs, source.shape[dim]).first;
 

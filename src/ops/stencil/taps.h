@@ -7,10 +7,10 @@
 
 typedef struct {
     shg_taps taps;
-    int64_t outputs;    /* the result's size on the axis */
-    const shg_cut *cut; /* and its split, on the mesh axes of the input's */
-    shg_edge edge;      /* constant leaves out the taps beyond the ends */
-    bool greatest;      /* take the greatest tap, and not their weighted sum */
+    int64_t outputs;                /* the result's size on the axis */
+    const shg_partition *partition; /* and its split, on the mesh axes of the input's */
+    shg_edge edge;                  /* constant leaves out the taps beyond the ends */
+    bool greatest;                  /* take the greatest tap, and not their weighted sum */
 } shg_tap_plan;
 
 /* `x` is real, and has no pending sum. Differentiable. */

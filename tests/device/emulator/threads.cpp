@@ -23,7 +23,7 @@ namespace {
 
 using emulator::require;
 
-enum { WARP = 32, MOST_THREADS = 1024, STACK_BYTES = 1 << 16 };
+enum { WARP = 32, MAX_THREADS = 1024, STACK_BYTES = 1 << 16 };
 enum state { NEW, READY, AT_WARP, AT_BLOCK, DONE };
 
 /* A thread that never waits hands its fiber on to the next one. Fibers switch by _longjmp, which
@@ -38,9 +38,9 @@ struct {
     size_t shared_bytes;
     uint64_t block, blocks, launches;
     int threads, turn; /* `turn` counts through the threads in this block's order */
-    state states[MOST_THREADS];
-    fiber *fibers[MOST_THREADS];
-    uint64_t passed[MOST_THREADS];
+    state states[MAX_THREADS];
+    fiber *fibers[MAX_THREADS];
+    uint64_t passed[MAX_THREADS];
     std::vector<fiber *> idle;
     jmp_buf host;
 } grid;
@@ -159,7 +159,7 @@ void emulator::run_grid(dim3 blocks, dim3 threads, size_t shared_bytes,
     grid.block = grid.turn = 0;
     grid.launches++;
     require(grid.blocks > 0 && blocks.x <= INT32_MAX && blocks.y < 65536 && blocks.z < 65536 &&
-                grid.threads > 0 && grid.threads <= MOST_THREADS,
+                grid.threads > 0 && grid.threads <= MAX_THREADS,
             "a launch has an invalid size");
     dynamic_shared = aligned_alloc(32, (shared_bytes + 32) / 32 * 32);
     start_block();
