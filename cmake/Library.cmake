@@ -32,14 +32,22 @@ function(shg_add_tuned isa)
   set(shg_object_libraries ${shg_object_libraries} shg_${isa} PARENT_SCOPE)
 endfunction()
 
-if(shg_tuned_sources)
-  shg_add_tuned(baseline)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    shg_add_tuned(avx2 -DSHG_BUILD_AVX2 -mavx2 -mfma -mtune=haswell)
-    shg_add_tuned(avx512 -DSHG_BUILD_AVX512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma
-                  -mtune=skylake-avx512 -mprefer-vector-width=512)
-  endif()
+set(shg_flags_avx2 -DSHG_BUILD_AVX2 -mavx2 -mfma -mtune=haswell)
+set(shg_flags_avx512 -DSHG_BUILD_AVX512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma
+                     -mtune=skylake-avx512 -mprefer-vector-width=512)
+set(SHG_ONLY_ISA "" CACHE STRING
+    "Build the kernels for one instruction set, which is quicker: baseline, avx2 or avx512")
+if(SHG_ONLY_ISA)
+  set(shg_isas ${SHG_ONLY_ISA})
+  target_compile_definitions(shg_internal INTERFACE SHG_ONLY_ISA=_${SHG_ONLY_ISA})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(shg_isas baseline avx2 avx512)
+else()
+  set(shg_isas baseline)
 endif()
+foreach(isa IN LISTS shg_isas)
+  shg_add_tuned(${isa} ${shg_flags_${isa}})
+endforeach()
 
 list(TRANSFORM shg_object_libraries REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>"
      OUTPUT_VARIABLE shg_objects)

@@ -7,6 +7,8 @@
 #include <string.h>
 
 #define SHG_LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#define SHG_JOIN(a, b) SHG_JOIN_EXPANDED(a, b)
+#define SHG_JOIN_EXPANDED(a, b) a##b
 #define SHG_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
 static inline int64_t shg_min_i64(int64_t a, int64_t b) {

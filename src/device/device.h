@@ -29,13 +29,16 @@ typedef struct {
  * SHG_TUNED. One that is built once is listed with SHG_PLAIN. */
 #define SHG_PLAIN(name)                                                                            \
     { name, name, name }
-#ifdef __x86_64__
+#if !defined(__x86_64__) && !defined(SHG_ONLY_ISA)
+#define SHG_ONLY_ISA _baseline
+#endif
+#ifdef SHG_ONLY_ISA
+#define SHG_DECLARE_TUNED(name) shg_kernel_fn SHG_JOIN(name, SHG_ONLY_ISA)
+#define SHG_TUNED(name) SHG_PLAIN(SHG_JOIN(name, SHG_ONLY_ISA))
+#else
 #define SHG_DECLARE_TUNED(name) shg_kernel_fn name##_baseline, name##_avx2, name##_avx512
 #define SHG_TUNED(name)                                                                            \
     { name##_baseline, name##_avx2, name##_avx512 }
-#else
-#define SHG_DECLARE_TUNED(name) shg_kernel_fn name##_baseline
-#define SHG_TUNED(name) SHG_PLAIN(name##_baseline)
 #endif
 #ifdef SHG_WITH_CUDA
 #define SHG_IF_CUDA(name) name
