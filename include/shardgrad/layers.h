@@ -46,6 +46,10 @@ SHG_API shg_tensor shg_group_norm(shg_tensor x, int64_t groups, shg_tensor weigh
 /* The statistics are taken over the last `axes` axes, whose shape `weight` and `bias` have. */
 SHG_API shg_tensor shg_layer_norm(shg_tensor x, int axes, shg_tensor weight, shg_tensor bias,
                                   const shg_norm_opts *opts);
+/* The same over the axes `dims`, such as SHG_DIMS(1) for the channels of (batch, channels, ...).
+ * Axis i of `weight` and `bias` is axis dims[i] of x. */
+SHG_API shg_tensor shg_layer_norm_over(shg_tensor x, shg_dims dims, shg_tensor weight,
+                                       shg_tensor bias, const shg_norm_opts *opts);
 
 typedef struct {
     uint64_t size;

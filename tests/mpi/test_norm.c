@@ -161,6 +161,31 @@ static void each_has_second_derivatives(void **state) {
     }
 }
 
+static void layer_norm_takes_any_axes(void **state) {
+    shg_ctx *ctx = *state;
+    const shg_layout *layout = shg_split(ctx, SHG_DIMS(1, 2));
+    shg_tensor in[] = {shg_normal(ctx, SHG_F64, SHG_DIMS(2, 5, 4, 3), layout, 1),
+                       shg_normal(ctx, SHG_F64, SHG_DIMS(3, 5), NULL, 2),
+                       shg_normal(ctx, SHG_F64, SHG_DIMS(3, 5), NULL, 3)};
+    for (int i = 0; i < 3; i++) in[i] = shg_require_grad(in[i]);
+    shg_tensor y = shg_layer_norm_over(in[0], SHG_DIMS(-1, 1), in[1], in[2], NULL), got[3], want[3];
+    shg_tensor moved = shg_permute(in[0], SHG_DIMS(0, 2, 3, 1));
+    shg_tensor plain =
+        shg_permute(shg_layer_norm(moved, 2, in[1], in[2], NULL), SHG_DIMS(0, 3, 1, 2));
+    assert_close(y, plain, 1e-12);
+    const shg_grads_opts *opts = SHG_OPTS(shg_grads_opts, .cotangent = shg_sin(shg_detach(y)));
+    shg_grads(y, in, 3, got, opts);
+    shg_grads(plain, in, 3, want, opts);
+    for (int i = 0; i < 3; i++) assert_close(got[i], want[i], 1e-11);
+
+    shg_layer_norm_over(in[0], SHG_DIMS(1, 3), in[1], SHG_NONE, NULL);
+    assert_fails(ctx, "needs (5, 3)");
+    shg_layer_norm_over(in[0], SHG_DIMS(1, -3), SHG_NONE, SHG_NONE, NULL);
+    assert_fails(ctx, "axis 1 is named twice");
+    shg_layer_norm_over(in[0], SHG_NO_DIMS, SHG_NONE, SHG_NONE, NULL);
+    assert_fails(ctx, "at least one axis");
+}
+
 static void an_empty_batch_gives_zero_gradients(void **state) {
     shg_ctx *ctx = *state;
     for (int kind = 0; kind < NORMS; kind++) {
@@ -225,6 +250,7 @@ int main(void) {
         CTX_TEST(running_statistics_are_saved_with_the_parameters),
         cmocka_unit_test(fused_kernels_equal_plain_ops),
         MESH_TEST(each_has_second_derivatives),
+        MESH_TEST(layer_norm_takes_any_axes),
         CTX_TEST(an_empty_batch_gives_zero_gradients),
         CTX_TEST(only_statistics_are_sent),
         CTX_TEST(bad_arguments_are_named),

@@ -89,6 +89,52 @@ shg_tensor shg_layer_norm(shg_tensor x, int axes, shg_tensor weight, shg_tensor 
     return shg_scope_end(ctx, normalize(x, weight, bias, last, &plan));
 }
 
+/* Checks a weight or a bias whose axis i is axis dims[i] of x, and makes it broadcast to x. */
+static shg_tensor parameter_over(shg_tensor p, const char *role, const char *op,
+                                 const shg_sharding *x, shg_dims dims) {
+    if (shg_is_none(p)) return p;
+    shg_sharding listed = shg_sharding_replicated((int)dims.count, x->shape), given;
+    shg_dims order = SHG_NO_DIMS, shape = SHG_NO_DIMS;
+    bool sorted = true;
+    for (int d = 0; d < x->ndim; d++) {
+        int at = 0;
+        while (at < dims.count && dims.at[at] != d) at++;
+        if (at < dims.count) {
+            listed.shape[at] = x->shape[d];
+            sorted &= at == order.count;
+            order.at[order.count++] = at;
+        }
+        if (order.count > 0) shape.at[shape.count++] = at < dims.count ? x->shape[d] : 1;
+    }
+    p = shg_real_input(p, op, 0, &given);
+    if (!shg_same_shape(&given, &listed))
+        return shg_fail(p.ctx, SHG_ERR_ARGUMENT, "%s: the %s has shape %s, but input %s needs %s",
+                        op, role, shg_shape_text(given.ndim, given.shape).chars,
+                        shg_shape_text(x->ndim, x->shape).chars,
+                        shg_shape_text(listed.ndim, listed.shape).chars);
+    if (!sorted) p = shg_permute(p, order);
+    return shape.count == given.ndim ? p : shg_reshape(p, shape);
+}
+
+shg_tensor shg_layer_norm_over(shg_tensor x, shg_dims dims, shg_tensor weight, shg_tensor bias,
+                               const shg_norm_opts *given) {
+    static const char name[] = "layer_norm_over";
+    shg_ctx *ctx = x.ctx;
+    shg_norm_opts opts;
+    if (shg_failed(ctx) || !shg_read_opts(ctx, name, given, &opts, sizeof opts))
+        return shg_poison(ctx);
+    if (dims.count == 0) return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: name at least one axis", name);
+    shg_scope_begin(ctx);
+    shg_sharding sharding;
+    x = shg_real_input(x, name, 1, &sharding);
+    shg_norm_plan plan = {.eps = checked_eps(ctx, name, opts.eps)};
+    if (shg_failed(ctx) || !shg_check_dims(ctx, name, &dims, sharding.ndim, &plan.dims))
+        return shg_scope_end(ctx, shg_poison(ctx));
+    weight = parameter_over(weight, "weight", name, &sharding, dims);
+    bias = parameter_over(bias, "bias", name, &sharding, dims);
+    return shg_scope_end(ctx, shg_normalize(x, shg_moments_of(x, &plan), weight, bias, &plan));
+}
+
 /* The new value of a running statistic, placed as it is. */
 static shg_tensor blend(shg_tensor running, shg_tensor latest, double share, double correction) {
     shg_tensor fresh = shg_mul_scalar(shg_reshape(latest, SHG_DIMS(-1)), share * correction);
