@@ -14,7 +14,8 @@ if(TARGET shg-fno)
   shg_add_test(test_rollout RANKS 1 3 COMMAND $<TARGET_FILE:test_rollout>)
   shg_add_test(test_darcy COMMAND $<TARGET_FILE:test_darcy>)
 
-  foreach(scenario generate learns meshes traffic shapes frames resume signals bad_input stored)
+  foreach(scenario generate learns meshes traffic shapes frames resume signals ownership
+                   bad_input stored)
     shg_add_test(shg-fno.${scenario}
                  ENVIRONMENT FNO=$<TARGET_FILE:shg-fno> MAKE_DATA=$<TARGET_FILE:make_fno_data>
                              MPIEXEC=${MPIEXEC_EXECUTABLE} OMP_NUM_THREADS=1

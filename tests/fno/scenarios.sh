@@ -195,6 +195,25 @@ signals() {
     near "$(metric broken test_error)" "$(metric whole test_error)" 1e-7
 }
 
+# A folder has one run at a time, and a flag that is repeated says which file it drops.
+ownership() {
+    fno 1 generate --grid 12 --samples 6 --out d
+    "$FNO" train "${long[@]}" --epochs 1000000 --resume --out run >/dev/null 2>first &
+    until grep -qs epoch first; do
+        kill -0 $! || fail "the first run ended early"
+        sleep 0.01
+    done
+    refused 2 'in use by another run' train "${long[@]}" --resume --out run
+    refused 1 'in use by another run' train "${long[@]}" --out ./run/
+    kill $!
+    wait $! || true
+    [[ ! -e run/.lock ]] || fail "the lock was left"
+    refused 1 absent.npy train --x absent.npy --y d_y.npy --out no//deep/
+    [[ ! -e no ]] || fail "a refused run left folders"
+    fno 2 predict --model run/checkpoint.safetensors --x other.npy "${darcy[@]}"
+    [[ $(grep -c 'd_x.npy is used, and other.npy is ignored' err) == 1 ]] || fail "no warning"
+}
+
 bad_input() {
     "$MAKE_DATA"
     refused 1 'unknown command' fit

@@ -18,13 +18,29 @@
 
 #define CLI_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
+/* On rank 0: the folder that cli_claim_folder() has taken. */
+typedef struct {
+    const char *path;
+    bool held;
+    int lock; /* a file descriptor */
+    int made; /* the folders on the path that were made for it */
+} cli_folder;
+
 typedef struct {
     const char *name; /* starts each error line; a subcommand may change it */
     int rank, ranks;
     shg_dims mesh; /* from --mesh; empty for the default */
     int device;    /* from --device: a shg_device_kind */
     shg_ctx *ctx;  /* from cli_open() */
+    cli_folder folder;
 } cli_command;
+
+/* The values of a flag that may be repeated. */
+enum { CLI_MAX_REPEATS = 256 };
+typedef struct {
+    int count;
+    const char *at[CLI_MAX_REPEATS];
+} cli_list;
 
 /* One flag. Set exactly one of the pointers; what it points to is the default, shown by --help
  * unless it is null, empty or below `min`. A table of flags ends with {0}. */
@@ -32,8 +48,9 @@ typedef struct {
     const char *name;     /* without the dashes */
     const char *argument; /* "N" or "FILE"; for a choice "a|b|c"; null for a switch */
     const char *help;
-    bool *on; /* a switch */
-    const char **text;
+    bool *on;          /* a switch */
+    const char **text; /* if it is repeated the last one counts, with a warning */
+    cli_list *list;    /* or else all do */
     int64_t *integer;
     double *real;    /* finite */
     shg_dims *sizes; /* AxBxC, each at least 1 */
@@ -77,6 +94,8 @@ void cli_check(cli_command *command);
 /* These print "name: message" once, and exit: with status 1, and with status 2 for bad usage. */
 CLI_PRINTF(2) _Noreturn void cli_fail(cli_command *command, const char *format, ...);
 CLI_PRINTF(2) _Noreturn void cli_misuse(cli_command *command, const char *format, ...);
+/* Prints "warning: message" once, on stderr. */
+CLI_PRINTF(2) void cli_warn(const cli_command *command, const char *format, ...);
 /* Zeroed host memory, to free(). If it runs out on any rank, all exit with a message. */
 void *cli_allocate(cli_command *command, size_t bytes);
 /* Closes the context, ends MPI and exits. */
@@ -84,6 +103,11 @@ _Noreturn void cli_exit(cli_command *command, int status);
 /* As cli_check(), and then closes the context and ends MPI. Returns 0, for main() to return. */
 int cli_finish(cli_command *command);
 
+/* Makes the folder `path`, from `flag`, and keeps other runs out of it until this one ends. Call
+ * this before looking at what the folder holds. */
+void cli_claim_folder(cli_command *command, const char *flag, const char *path);
+/* Removes the lock, and any folder that was made for it and is still empty. Every exit calls it. */
+void cli_release_folder(cli_command *command);
 /* Refuses a `path`, from `out_flag`, that is the file of `source`, which may be null. */
 void cli_check_not_input(cli_command *command, const char *out_flag, const char *path,
                          const char *flag, const char *source);

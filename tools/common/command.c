@@ -6,7 +6,7 @@
 
 #include "common/cli.h"
 
-enum { MESH_AXES = 3, MOST_SLABS = 8, LINE_SIZE = 4096 };
+enum { MESH_AXES = 3, MAX_SLABS = 8, LINE_SIZE = 4096 };
 
 cli_command cli_start(const char *name) {
     cli_command command = {.name = name};
@@ -19,7 +19,7 @@ cli_command cli_start(const char *name) {
 
 /* Slabs keep each row whole, which suits the kernels. Beyond a few ranks they get too thin. */
 static void default_mesh(int ranks, int32_t *mesh) {
-    int grid[2] = {0, ranks <= MOST_SLABS ? 1 : 0};
+    int grid[2] = {0, ranks <= MAX_SLABS ? 1 : 0};
     MPI_Dims_create(ranks, 2, grid);
     mesh[0] = 1;
     mesh[1] = grid[0];
@@ -57,13 +57,20 @@ const shg_layout *cli_layout(shg_ctx *ctx, int grid_axes) {
 }
 
 /* One line, whatever a file's name or a library's message holds. */
-static void report(const cli_command *command, const char *format, va_list args) {
+static void report(const cli_command *command, const char *lead, const char *format, va_list args) {
     if (command->rank != 0) return;
     char line[LINE_SIZE];
     vsnprintf(line, sizeof line, format, args);
     for (char *at = line; *at; at++)
         if ((unsigned char)*at < ' ') *at = ' ';
-    fprintf(stderr, "%s: %s\n", command->name, line);
+    fprintf(stderr, "%s: %s\n", lead, line);
+}
+
+void cli_warn(const cli_command *command, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    report(command, "warning", format, args);
+    va_end(args);
 }
 
 /* Returns `status`, or 1 if the results did not reach their reader. */
@@ -74,6 +81,7 @@ static int shut_down(cli_command *command, int status) {
     }
     if (command->ctx) shg_close(command->ctx);
     command->ctx = NULL;
+    cli_release_folder(command);
     /* mpirun kills the job at the first failing exit, so nobody leaves before rank 0 has spoken. */
     MPI_Barrier(MPI_COMM_WORLD);
     MPI_Finalize();
@@ -87,7 +95,7 @@ void cli_exit(cli_command *command, int status) {
 void cli_fail(cli_command *command, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    report(command, format, args);
+    report(command, command->name, format, args);
     va_end(args);
     cli_exit(command, 1);
 }
@@ -95,7 +103,7 @@ void cli_fail(cli_command *command, const char *format, ...) {
 void cli_misuse(cli_command *command, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    report(command, format, args);
+    report(command, command->name, format, args);
     va_end(args);
     cli_exit(command, 2);
 }

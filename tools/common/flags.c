@@ -82,6 +82,11 @@ bool cli_read_value(const cli_flag *flag, const char *text) {
         *flag->text = text;
         return *text != 0;
     }
+    if (flag->list) {
+        if (flag->list->count == CLI_MAX_REPEATS) return false;
+        flag->list->at[flag->list->count++] = text;
+        return *text != 0;
+    }
     *flag->on = strcmp(text, "true") == 0;
     return *flag->on || strcmp(text, "false") == 0;
 }
@@ -117,7 +122,11 @@ cli_text cli_value_text(const cli_flag *flag) {
 static void set_flag(cli_command *command, const cli_flag *flag, const char *text) {
     if (flag->given) *flag->given = true;
     if (cli_read_value(flag, flag->on ? "true" : text)) return;
-    if (flag->text) cli_misuse(command, "--%s needs a value, and this one is empty", flag->name);
+    if (flag->list && *text)
+        cli_misuse(command, "--%s is given more than %d times; use a pattern of files", flag->name,
+                   CLI_MAX_REPEATS);
+    if (flag->text || flag->list)
+        cli_misuse(command, "--%s needs a value, and this one is empty", flag->name);
     if (flag->integer || flag->real) refuse_number(command, flag, text);
     cli_misuse(command, "--%s takes %s%s, not '%s'", flag->name,
                flag->sizes ? "positive sizes as " : "", flag->argument, text);
@@ -184,7 +193,11 @@ int cli_parse(cli_command *command, int argc, char **argv, const cli_usage *usag
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, ":", options, NULL)) != -1;) {
         if (code < FIRST_FLAG) refuse_flag(command, usage, code, argv[optind - 1]);
-        set_flag(command, &usage->flags[code - FIRST_FLAG], optarg);
+        const cli_flag *flag = &usage->flags[code - FIRST_FLAG];
+        if (seen[code - FIRST_FLAG] && flag->text && strcmp(*flag->text, optarg) != 0)
+            cli_warn(command, "--%s is repeated: %s is used, and %s is ignored", flag->name, optarg,
+                     *flag->text);
+        set_flag(command, flag, optarg);
         seen[code - FIRST_FLAG] = true;
     }
     if (argc - optind > usage->max_operands)

@@ -46,16 +46,6 @@ static int directory_problem(const char *path) {
     return access(path, W_OK | X_OK) == 0 ? 0 : errno;
 }
 
-static int make_with_parents(const char *path) {
-    fno_path parent = copy_of(path);
-    for (char *slash = parent.chars; (slash = strchr(slash + 1, '/'));) {
-        *slash = 0;
-        mkdir(parent.chars, 0777);
-        *slash = '/';
-    }
-    return mkdir(path, 0777) == 0 || errno == EEXIST ? directory_problem(path) : errno;
-}
-
 static int output_problem(const char *path) {
     struct stat status;
     bool found = stat(path, &status) == 0;
@@ -63,11 +53,6 @@ static int output_problem(const char *path) {
     if (found && access(path, W_OK) != 0) return errno;
     fno_path copy = copy_of(path);
     return directory_problem(dirname(copy.chars));
-}
-
-void make_directory(cli_command *command, const char *path) {
-    int problem = from_rank_0(make_with_parents, path);
-    if (problem) cli_fail(command, "--out: cannot write in %s: %s", path, strerror(problem));
 }
 
 void check_output(cli_command *command, const char *path) {

@@ -15,7 +15,6 @@ fno_path path_join(cli_command *command, const char *start, const char *end);
 bool path_exists(const char *path);
 
 /* These end the command, with a message, if they fail. */
-void make_directory(cli_command *command, const char *path);
 /* Checks, before long work, that its result can be written. */
 void check_output(cli_command *command, const char *path);
 /* Puts `line` after the file's first `kept` lines, in place of any others. It may be empty. */

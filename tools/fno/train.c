@@ -201,6 +201,7 @@ int fno_train(cli_command *command, int argc, char **argv) {
     fno_path picture = path_join(command, r.out, "/prediction.png");
     cli_open(command, SHG_OPTS(shg_ctx_opts, .seed = (uint64_t)run.settings.seed));
 
+    cli_claim_folder(command, "--out", r.out);
     bool resuming = resumes(&run, &r, model.chars);
     settle_settings(&run, &r, resuming);
     open_data(&run, &r);
@@ -208,7 +209,6 @@ int fno_train(cli_command *command, int argc, char **argv) {
     build(&run);
     check_data(&run);
     set_state(&run, &r, resuming);
-    make_directory(command, r.out);
     announce(&run, &r, resuming);
     write_results(&run, model.chars, picture.chars, run_epochs(&run));
     return cli_finish(command);
