@@ -87,13 +87,13 @@ shg_survey shg_survey_particles(shg_world *world, const shg_sharding *grid,
     shg_survey survey = {.first_bad = -1};
     shg_cic_params params = window_of(world, grid, 0, 0);
     params.job = SHG_CIC_SURVEY;
-    shg_cic_tally tally = {0};
-    if (!fetch(world, &params, positions, &tally, sizeof tally / sizeof(int64_t))) return survey;
-    if (tally.first_bad < shg_block_count(positions)) survey.first_bad = tally.first_bad;
+    shg_cic_survey counts = {0};
+    if (!fetch(world, &params, positions, &counts, sizeof counts / sizeof(int64_t))) return survey;
+    if (counts.first_bad < shg_block_count(positions)) survey.first_bad = counts.first_bad;
     if (survey.first_bad >= 0 || !shg_sharding_sharded(grid)) return survey;
     int64_t worst[2][REACHES], *costs = worst[0], *far = worst[1];
     for (int w = 0; w < REACHES; w++) {
-        far[w] = tally.beyond[w];
+        far[w] = counts.beyond[w];
         costs[w] = cost_of(&params, grid, w, far[w]);
     }
     if (!shg_host_max(world, (int64_t *)worst, 2 * REACHES)) return survey;

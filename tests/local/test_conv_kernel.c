@@ -8,7 +8,7 @@
 typedef struct {
     shg_dtype dtype;
     int ndim;
-    int64_t shapes[3][2 + SHG_CONV_AXES]; /* by shg_conv_form */
+    int64_t shapes[3][2 + SHG_CONV_AXES]; /* by SHG_CONV_X, _Y and _W */
     shg_conv_params params;
 } conv_case;
 
@@ -30,17 +30,17 @@ static shg_block random_block(const conv_case *c, int ndim, const int64_t *shape
 }
 
 static void make_blocks(const conv_case *c, shg_block *blocks, bool with_extras) {
-    shg_conv_form form = c->params.form;
-    shg_order order = form == SHG_CONV_W ? SHG_ORDER_DENSE : SHG_ORDER_CHANNELS_LAST;
+    shg_conv_pass pass = c->params.pass;
+    shg_order order = pass == SHG_CONV_BACKWARD_WEIGHTS ? SHG_ORDER_DENSE : SHG_ORDER_CHANNELS_LAST;
     memset(blocks, 0, SHG_CONV_BLOCKS * sizeof *blocks);
-    blocks[0] = random_block(c, c->ndim, c->shapes[form], order);
+    blocks[0] = random_block(c, c->ndim, c->shapes[pass], order);
     for (int i = 0, next = 2; i < 3; i++)
-        if (i != (int)form)
+        if (i != (int)pass)
             blocks[next++] = random_block(c, c->ndim, c->shapes[i],
                                           draw(0, 2) ? SHG_ORDER_CHANNELS_LAST : SHG_ORDER_PLANES);
-    if (!with_extras || form == SHG_CONV_W) return;
-    if (c->params.gelu && draw(0, 1)) blocks[1] = random_block(c, c->ndim, c->shapes[form], order);
-    if (draw(0, 1)) blocks[4] = random_block(c, 1, &c->shapes[form][1], SHG_ORDER_DENSE);
+    if (!with_extras || pass == SHG_CONV_BACKWARD_WEIGHTS) return;
+    if (c->params.gelu && draw(0, 1)) blocks[1] = random_block(c, c->ndim, c->shapes[pass], order);
+    if (draw(0, 1)) blocks[4] = random_block(c, 1, &c->shapes[pass][1], SHG_ORDER_DENSE);
 }
 
 static void free_blocks(shg_block *blocks) {
@@ -55,7 +55,7 @@ static shg_status run_tuned(shg_device *device, const shg_block *blocks,
 static void run_plain(const shg_block *blocks, const shg_conv_params *params) {
     shg_conv_problem p = shg_conv_problem_of(blocks, params);
     for (int64_t i = 0; i < shg_block_count(blocks); i++) {
-        if (p.form != SHG_CONV_W)
+        if (p.pass != SHG_CONV_BACKWARD_WEIGHTS)
             shg_conv_finish(&p, i, shg_conv_sum(&p, i));
         else
             shg_conv_put(&p, p.w.data, i,
@@ -104,8 +104,8 @@ static void set_channels(conv_case *c, int64_t batch, int64_t groups, int64_t in
 
 static conv_case random_kind(int index, int axes) {
     conv_case c = {.dtype = draw(0, 3) ? SHG_F32 : SHG_F64, .ndim = 2 + axes};
-    c.params.form = (shg_conv_form)(index % 3);
-    c.params.gelu = c.params.form != SHG_CONV_W && draw(0, 2) == 0;
+    c.params.pass = (shg_conv_pass)(index % 3);
+    c.params.gelu = c.params.pass != SHG_CONV_BACKWARD_WEIGHTS && draw(0, 2) == 0;
     return c;
 }
 
@@ -166,8 +166,8 @@ static void winograd_matches_the_definition(void **state) {
 }
 
 static void a_nan_reaches_only_the_outputs_that_read_it(void **state) {
-    for (int form = 0; form < 3; form++) {
-        conv_case c = three_tap_case(3 + form);
+    for (int pass = 0; pass < 3; pass++) {
+        conv_case c = three_tap_case(3 + pass);
         shg_block blocks[SHG_CONV_BLOCKS];
         make_blocks(&c, blocks, true);
         shg_conv_put(&(shg_conv_problem){.dtype = c.dtype}, blocks[2].data, 0, NAN);
@@ -182,7 +182,7 @@ static shg_status stand_in(shg_device *device, const shg_classic_conv *conv, voi
                            bool *declined) {
     (void)declined;
     shg_block blocks[SHG_CONV_BLOCKS] = {0};
-    shg_conv_params params = {.form = (shg_conv_form)conv->form};
+    shg_conv_params params = {.pass = (shg_conv_pass)conv->pass};
     assert_in_range(conv->ndim, 4, 5);
     assert_int_equal(conv->size[SHG_CONV_X][1], conv->groups * conv->size[SHG_CONV_W][1]);
     for (int a = 0, d = 2; d < conv->ndim; a++, d++) {
@@ -195,7 +195,7 @@ static shg_status stand_in(shg_device *device, const shg_classic_conv *conv, voi
         params.pad[a] = conv->pad[a];
     }
     for (int i = 0, next = 2; i < 3; i++) {
-        shg_block *block = &blocks[i == conv->form ? 0 : next++];
+        shg_block *block = &blocks[i == conv->pass ? 0 : next++];
         *block = (shg_block){.data = data[i], .dtype = conv->dtype, .ndim = conv->ndim};
         for (int d = 0; d < conv->ndim; d++) {
             block->shape[d] = conv->size[i][d];

@@ -27,7 +27,7 @@ static void even_padding(operand *x, const shg_block *y, const shg_block *w, shg
 static bool describe(shg_classic_conv *conv, const operand *operands, const shg_conv_params *p) {
     const shg_block *x = &operands[SHG_CONV_X].packed, *w = &operands[SHG_CONV_W].packed;
     int added = x->ndim == 3; /* a first grid axis of one cell */
-    *conv = (shg_classic_conv){.form = (int32_t)p->form,
+    *conv = (shg_classic_conv){.pass = (int32_t)p->pass,
                                .dtype = (int32_t)x->dtype,
                                .ndim = x->ndim + added,
                                .groups = (int32_t)(x->shape[1] / w->shape[1])};
@@ -88,7 +88,7 @@ shg_status shg_run_classic(shg_device *device, const shg_block *blocks,
     operand operands[3];
     *declined = false;
     for (int i = 0, next = 2; i < 3; i++) {
-        const shg_block *block = &blocks[i == (int)params->form ? 0 : next++];
+        const shg_block *block = &blocks[i == (int)params->pass ? 0 : next++];
         operands[i] = (operand){.given = *block, .packed = *block};
         *declined |= shg_block_count(block) == 0;
     }
@@ -103,12 +103,12 @@ shg_status shg_run_classic(shg_device *device, const shg_block *blocks,
     shg_status status = SHG_OK;
     void *data[3] = {NULL};
     for (int i = 0; i < 3 && status == SHG_OK; i++) {
-        status = pack(device, &operands[i], i == (int)params->form);
+        status = pack(device, &operands[i], i == (int)params->pass);
         data[i] = operands[i].packed.data;
     }
     if (status == SHG_OK) status = library(device, &conv, data, declined);
-    if (status == SHG_OK && !*declined && operands[params->form].copy)
-        status = transfer(device, &operands[params->form], false);
+    if (status == SHG_OK && !*declined && operands[params->pass].copy)
+        status = transfer(device, &operands[params->pass], false);
     for (int i = 0; i < 3; i++) shg_device_free(device, operands[i].copy);
     return status;
 }

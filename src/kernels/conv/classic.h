@@ -7,16 +7,16 @@
 
 SHG_BEGIN_DECLS
 
-/* x, y and w, by shg_conv_form, are all channels-last, with 2 or 3 grid axes. On each, y's size is
- * 1 + (x's size + 2 pad - dilation (taps - 1) - 1) / stride. It has no padding bytes, so it can be
- * a key. */
+/* x, y and w, by SHG_CONV_X, _Y and _W, are all channels-last, with 2 or 3 grid axes. On each, y's
+ * size is 1 + (x's size + 2 pad - dilation (taps - 1) - 1) / stride. It has no padding bytes, so it
+ * can be a key. */
 typedef struct {
-    int32_t form, dtype, ndim, groups;
+    int32_t pass, dtype, ndim, groups;
     int32_t size[3][2 + SHG_CONV_AXES], step[3][2 + SHG_CONV_AXES];
     int32_t stride[SHG_CONV_AXES], dilation[SHG_CONV_AXES], pad[SHG_CONV_AXES];
 } shg_classic_conv;
 
-/* Sets data[form] from the other two. If it has no method for this shape, it sets `*declined`. */
+/* Sets data[pass] from the other two. If it has no method for this shape, it sets `*declined`. */
 typedef shg_status shg_classic_fn(shg_device *device, const shg_classic_conv *conv,
                                   void *const *data, bool *declined);
 

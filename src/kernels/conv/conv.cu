@@ -16,7 +16,7 @@ static __global__ void sum_weights(int64_t count, const __grid_constant__ shg_co
 }
 
 static void run_plain(shg_device *device, const shg_conv_problem p, int64_t count) {
-    if (p.form == SHG_CONV_W) {
+    if (p.pass == SHG_CONV_BACKWARD_WEIGHTS) {
         unsigned blocks = (unsigned)shg_min_i64(count, SHG_CUDA_MAX_BLOCKS);
         sum_weights<<<blocks, SHG_CUDA_THREADS, 0, shg_cuda_stream(device)>>>(count, p);
         return;

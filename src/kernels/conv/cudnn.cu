@@ -75,7 +75,7 @@ static cudnnStatus_t describe(conv_plan *plan, const shg_classic_conv *c, cudnnM
     return CUDNN_STATUS_SUCCESS;
 }
 
-/* Takes the first of the ranked candidates that can run. The three forms' functions differ only in
+/* Takes the first of the ranked candidates that can run. The three passes' functions differ only in
  * their types, and in the order of the descriptors `a`, `b` and `result`. */
 template <typename Candidate, typename Rank, typename Measure, typename A, typename B, typename R>
 static cudnnStatus_t choose(conv_plan *plan, const shg_device *device, const shg_classic_conv *c,
@@ -106,13 +106,13 @@ static cudnnStatus_t make_plan(conv_plan *plan, const shg_device *device, const 
     cudnnStatus_t status = describe(plan, c, math_for(device, c));
     if (status != CUDNN_STATUS_SUCCESS) return status;
     bool timed = device->timed_plans;
-    if (c->form == SHG_CONV_Y)
+    if (c->pass == SHG_CONV_FORWARD)
         return choose<cudnnConvolutionFwdAlgoPerf_t>(
             plan, device, c, handle,
             timed ? SHG_CUDA_API(cudnnFindConvolutionForwardAlgorithm)
                   : SHG_CUDA_API(cudnnGetConvolutionForwardAlgorithm_v7),
             SHG_CUDA_API(cudnnGetConvolutionForwardWorkspaceSize), plan->x, plan->w, plan->y);
-    if (c->form == SHG_CONV_X)
+    if (c->pass == SHG_CONV_BACKWARD_DATA)
         return choose<cudnnConvolutionBwdDataAlgoPerf_t>(
             plan, device, c, handle,
             timed ? SHG_CUDA_API(cudnnFindConvolutionBackwardDataAlgorithm)
@@ -132,11 +132,11 @@ static cudnnStatus_t run_plan(const conv_plan *plan, const shg_classic_conv *c,
     const void *one = c->dtype == SHG_F64 ? (const void *)&doubles[0] : &singles[0];
     const void *zero = c->dtype == SHG_F64 ? (const void *)&doubles[1] : &singles[1];
     void *x = data[SHG_CONV_X], *y = data[SHG_CONV_Y], *w = data[SHG_CONV_W];
-    if (c->form == SHG_CONV_Y)
+    if (c->pass == SHG_CONV_FORWARD)
         TRY(cudnnConvolutionForward, handle, one, plan->x, x, plan->w, w, plan->conv,
             (cudnnConvolutionFwdAlgo_t)plan->algorithm, workspace, plan->workspace, zero, plan->y,
             y);
-    else if (c->form == SHG_CONV_X)
+    else if (c->pass == SHG_CONV_BACKWARD_DATA)
         TRY(cudnnConvolutionBackwardData, handle, one, plan->w, w, plan->y, y, plan->conv,
             (cudnnConvolutionBwdDataAlgo_t)plan->algorithm, workspace, plan->workspace, zero,
             plan->x, x);

@@ -1,5 +1,5 @@
-/* The CPU's convolution, for one precision. The file that includes it defines the types `real` and
- * `vec`, LANES, load_part(), store_part() and gelu(), and gets convolve().
+/* The CPU's convolution as an implicit GEMM, for one precision. The file that includes it defines
+ * the types `real` and `vec`, LANES, load_part(), store_part() and gelu(), and gets convolve().
  *
  * Each worker takes a run of tiles. It copies a tile's x to a buffer, and multiplies it by the
  * weights to give y, or by y to give the weights. Each Winograd level turns that into six such
@@ -13,7 +13,7 @@
 static void multiply_group(const job *j, const worker *w, const real *x, real *y, int64_t y_pitch,
                            real *weights) {
     bool lanewise = j->lanes != ACROSS_OUTPUTS;
-    if (j->p->form == SHG_CONV_W)
+    if (j->p->pass == SHG_CONV_BACKWARD_WEIGHTS)
         multiply(&(product){weights, x, y, w->tap_at, w->cell_at, w->taps, w->cells, j->width,
                             j->w_pitch, y_pitch, lanewise, true});
     else
@@ -27,10 +27,10 @@ static void multiply_groups(const job *j, const worker *w, const real *x, real *
             multiply_group(j, w, x + g * j->inputs, y + g * j->width, j->y_pitch, weights);
             continue;
         }
-        if (j->p->form == SHG_CONV_W)
+        if (j->p->pass == SHG_CONV_BACKWARD_WEIGHTS)
             repeat_across(w->y_lanes, j->w_pitch, y + g, j->y_pitch, w->cells);
         multiply_group(j, w, x, w->y_lanes, j->w_pitch, weights);
-        if (j->p->form != SHG_CONV_W)
+        if (j->p->pass != SHG_CONV_BACKWARD_WEIGHTS)
             sum_across(y + g, j->y_pitch, w->y_lanes, j->w_pitch, w->cells, j->width);
     }
 }
@@ -46,11 +46,11 @@ static void run_level(const job *j, const worker *w, int level, int64_t plane, r
     transform x_level = w->x_level[level], y_level = w->y_level[level];
     real *x_planes = w->x[level + 1], *y_planes = w->y[level + 1];
     run_transform(SPREAD_X, x_level, x, x_planes);
-    if (j->p->form == SHG_CONV_W) run_transform(SPREAD_Y, y_level, y, y_planes);
+    if (j->p->pass == SHG_CONV_BACKWARD_WEIGHTS) run_transform(SPREAD_Y, y_level, y, y_planes);
     for (int i = 0; i < SHG_PLANES; i++)
         run_level(j, w, level + 1, plane * SHG_PLANES + i, x_planes + i * x_level.plane,
                   y_planes + i * y_level.plane, weights);
-    if (j->p->form != SHG_CONV_W) run_transform(GATHER_Y, y_level, y, y_planes);
+    if (j->p->pass != SHG_CONV_BACKWARD_WEIGHTS) run_transform(GATHER_Y, y_level, y, y_planes);
 }
 
 /* Returns whether the y that it gave was all finite. */
@@ -61,7 +61,7 @@ static bool run_worker(const job *j, int index) {
     memset(memory.base, 0, (size_t)j->worker_bytes); /* spare lanes are computed on too */
     worker w = carve_worker(j, &memory);
     real *weights = j->w[tiling->levels];
-    if (p->form == SHG_CONV_W) {
+    if (p->pass == SHG_CONV_BACKWARD_WEIGHTS) {
         weights += index * j->w_size[tiling->levels];
         clear_run(weights, j->w_size[tiling->levels]);
     }
@@ -72,16 +72,17 @@ static bool run_worker(const job *j, int index) {
         if (!shg_find_tile(tiling, t, &tile)) continue;
         lay_out(j, &w, &tile);
         load_tile(w.x[0], p->x.size[1], &p->x, &tile.x);
-        if (p->form == SHG_CONV_W) load_tile(w.y[0], j->y_pitch, &p->y, &tile.y);
+        if (p->pass == SHG_CONV_BACKWARD_WEIGHTS) load_tile(w.y[0], j->y_pitch, &p->y, &tile.y);
         run_level(j, &w, 0, 0, w.x[0], w.y[0], weights);
-        if (p->form != SHG_CONV_W) finite &= store_tile(p, &tile.y, w.y[0], j->y_pitch, j->bias);
+        if (p->pass != SHG_CONV_BACKWARD_WEIGHTS)
+            finite &= store_tile(p, &tile.y, w.y[0], j->y_pitch, j->bias);
     }
     return finite;
 }
 
 /* The functions from here to run_job() are run by all of a team's threads, and share out loops. */
 
-/* Copies the weights to their buffer, or back from it for the W form. */
+/* Copies the weights to their buffer, or back from it for the backward-weights pass. */
 static void move_weights(const job *j) {
     const shg_conv_problem *p = j->p;
     const int64_t *size = p->w.size, *step = p->w.step;
@@ -94,7 +95,7 @@ static void move_weights(const job *j) {
             real *w = (real *)p->w.data + group * j->w_group_step + input * step[1] +
                       t / (size[3] * size[4]) * step[2] + t / size[4] % size[3] * step[3] +
                       t % size[4] * step[4];
-            if (p->form == SHG_CONV_W) {
+            if (p->pass == SHG_CONV_BACKWARD_WEIGHTS) {
                 for (int64_t n = 0; n < j->width; n++) w[n * across] = row[n];
                 continue;
             }
@@ -138,12 +139,12 @@ static bool run_job(const job *j) {
     bool finite = true;
 #pragma omp parallel num_threads(j->tiling.workers) reduction(&& : finite)
     {
-        if (p->form != SHG_CONV_W) prepare_weights(j);
+        if (p->pass != SHG_CONV_BACKWARD_WEIGHTS) prepare_weights(j);
 #pragma omp for schedule(static)
         for (int index = 0; index < j->tiling.workers; index++) finite &= run_worker(j, index);
-        if (p->form == SHG_CONV_W) collect_weights(j);
+        if (p->pass == SHG_CONV_BACKWARD_WEIGHTS) collect_weights(j);
     }
-    if (p->form != SHG_CONV_W) return finite;
+    if (p->pass != SHG_CONV_BACKWARD_WEIGHTS) return finite;
     shg_ivec bad = {0};
     for (int64_t i = 0; i < j->w_size[0]; i += LANES) bad |= unless_finite(load(j->w[0] + i));
     return all_zero(bad);
@@ -165,11 +166,12 @@ static shg_status solve(shg_device *device, const shg_conv_problem *p, bool allo
 
 /* The result is not empty. */
 static shg_status convolve(shg_device *device, const shg_conv_problem *p) {
-    if (p->form == SHG_CONV_W && shg_product(p->y.size, SHG_LENGTH(p->y.size)) == 0) {
+    if (p->pass == SHG_CONV_BACKWARD_WEIGHTS &&
+        shg_product(p->y.size, SHG_LENGTH(p->y.size)) == 0) {
         clear_run(p->w.data, p->groups * shg_product(p->w.size, SHG_LENGTH(p->w.size)));
         return SHG_OK;
     }
-    if (p->form != SHG_CONV_X) return solve(device, p, true);
+    if (p->pass != SHG_CONV_BACKWARD_DATA) return solve(device, p, true);
     shg_status status = SHG_OK;
     for (int64_t r = 0; r < shg_count_residues(p) && status == SHG_OK; r++) {
         shg_conv_problem residue = shg_residue_problem(p, r);

@@ -27,7 +27,7 @@ typedef struct {
     extent w_extent;
     transform w_level[SHG_MAX_LEVELS];
     int64_t w_size[SHG_MAX_LEVELS + 1]; /* of all the planes at each level */
-    real *w[SHG_MAX_LEVELS + 1];        /* the W form keeps each worker's sums in the last */
+    real *w[SHG_MAX_LEVELS + 1];        /* backward weights keeps each worker's sums in the last */
     real *bias;
     char *workers;
     int64_t worker_bytes;
@@ -183,7 +183,7 @@ static worker carve_worker(const job *j, arena *from) {
 
 static void carve_job(job *j, arena *from) {
     for (int level = 0; level <= j->tiling.levels; level++) {
-        bool sums = j->p->form == SHG_CONV_W && level == j->tiling.levels;
+        bool sums = j->p->pass == SHG_CONV_BACKWARD_WEIGHTS && level == j->tiling.levels;
         j->w[level] = carve(from, j->w_size[level] * (sums ? j->tiling.workers : 1), sizeof(real));
     }
     j->bias = carve(from, j->y_pitch, sizeof(real));

@@ -16,7 +16,7 @@ static shg_conv_array array_of(const shg_block *block) {
 }
 
 shg_conv_problem shg_conv_problem_of(const shg_block *blocks, const shg_conv_params *params) {
-    shg_conv_problem p = {.form = params->form,
+    shg_conv_problem p = {.pass = params->pass,
                           .dtype = blocks[0].dtype,
                           .gelu = params->gelu,
                           .before_gelu = blocks[1].data,
@@ -24,7 +24,7 @@ shg_conv_problem shg_conv_problem_of(const shg_block *blocks, const shg_conv_par
                           .bias_step = blocks[4].strides[0]};
     shg_conv_array *arrays[] = {&p.x, &p.y, &p.w};
     for (int i = 0, operand = 2; i < SHG_LENGTH(arrays); i++)
-        *arrays[i] = array_of(&blocks[i == (int)p.form ? 0 : operand++]);
+        *arrays[i] = array_of(&blocks[i == (int)p.pass ? 0 : operand++]);
     p.groups = p.w.size[1] > 0 ? shg_max_i64(p.x.size[1] / p.w.size[1], 1) : 1;
     p.w.size[0] /= p.groups;
     p.group_step = p.w.size[0] * p.w.step[0];

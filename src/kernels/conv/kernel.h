@@ -1,6 +1,6 @@
-/* The convolution of local blocks, in three forms. With y[o] = sum over t of w[t] x[o s + t d - p],
- * and x zero beyond its block, each form is the derivative of <y, conv(x, w)> by one of the three.
- */
+/* The convolution of local blocks, in its three passes. With y[o] the sum over t of
+ * w[t] x[o s + t d - p], and x zero beyond its block, each pass is the derivative of
+ * <y, conv(x, w)> by one of the three tensors. */
 #ifndef SHG_KERNELS_CONV_KERNEL_H
 #define SHG_KERNELS_CONV_KERNEL_H
 
@@ -10,18 +10,25 @@ SHG_BEGIN_DECLS
 
 enum { SHG_CONV_AXES = 3 };
 
-/* A form is named for its result. Its operands are the other two, in this order. */
-typedef enum { SHG_CONV_X, SHG_CONV_Y, SHG_CONV_W } shg_conv_form;
+enum { SHG_CONV_X, SHG_CONV_Y, SHG_CONV_W };
+
+/* A pass has the number of the tensor that it computes. Its operands are the other two, in order.
+ */
+typedef enum {
+    SHG_CONV_BACKWARD_DATA = SHG_CONV_X,
+    SHG_CONV_FORWARD = SHG_CONV_Y,
+    SHG_CONV_BACKWARD_WEIGHTS = SHG_CONV_W
+} shg_conv_pass;
 
 /* Blocks, all of one real type: the result; the result before GELU, or absent; the two operands;
- * a bias for the result's channels, or absent. The W form has no bias and no GELU.
+ * a bias for the result's channels, or absent. Backward weights has no bias and no GELU.
  *
  * x and y are (batch, channels, grid...), and w is (y's channels, x's channels / groups, taps...).
  * Results are dense if w, else channels-last. Operands may have any strides. */
 extern const shg_kernel shg_kernel_conv;
 enum { SHG_CONV_BLOCKS = 5 };
 typedef struct {
-    shg_conv_form form;
+    shg_conv_pass pass;
     bool gelu;
     int64_t stride[SHG_CONV_AXES], dilation[SHG_CONV_AXES];
     int64_t pad[SHG_CONV_AXES]; /* of either sign */
@@ -35,7 +42,7 @@ typedef struct {
 
 /* The kernel's arguments, as its implementations read them. */
 typedef struct {
-    shg_conv_form form;
+    shg_conv_pass pass;
     shg_dtype dtype;
     bool gelu;
     shg_conv_array x, y;

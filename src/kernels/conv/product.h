@@ -1,12 +1,13 @@
-/* The matrix product that does all of a convolution's multiplying. Part of engine.h. */
+/* The implicit GEMM that does all of a convolution's multiplying. Part of engine.h. */
 #ifndef SHG_KERNELS_CONV_PRODUCT_H
 #define SHG_KERNELS_CONV_PRODUCT_H
 
 #include "kernels/conv/copy.h"
 
 /* c[i][n] = sum over j of a[row[i] + column[j]] b[j][n], for n up to `width` rounded up to whole
- * vectors. With the rows as cells and the columns as taps, this is the Y form; swap them, and it is
- * the W form. If `lanewise`, a's index also gains n, as a depthwise convolution needs. */
+ * vectors. With the rows as cells and the columns as taps, this is the forward pass; swap them, and
+ * it is the backward-weights pass. If `lanewise`, a's index also gains n, as a depthwise
+ * convolution needs. */
 typedef struct {
     real *c;
     const real *a, *b;

@@ -67,15 +67,16 @@ SHG_SHARED bool shg_conv_read_by(const shg_conv_problem *p, const shg_conv_index
     return true;
 }
 
-/* The index of the X or Y form's element `number`, counted with the channels innermost. */
+/* The index of the forward or backward-data pass's element `number`, counted with the channels
+ * innermost. */
 SHG_SHARED shg_conv_index shg_conv_result_index(const shg_conv_problem *p, int64_t number) {
-    const shg_conv_array *result = p->form == SHG_CONV_Y ? &p->y : &p->x;
+    const shg_conv_array *result = p->pass == SHG_CONV_FORWARD ? &p->y : &p->x;
     return shg_conv_unravel(result, number / result->size[1], number % result->size[1]);
 }
 
 /* That element's sum, before its bias. */
 SHG_SHARED double shg_conv_sum(const shg_conv_problem *p, int64_t number) {
-    bool forward = p->form == SHG_CONV_Y;
+    bool forward = p->pass == SHG_CONV_FORWARD;
     const shg_conv_array *operand = forward ? &p->x : &p->y;
     int across = forward ? 0 : 1, along = 1 - across;
     shg_conv_index to = shg_conv_result_index(p, number), from = to;
@@ -98,13 +99,14 @@ SHG_SHARED double shg_conv_sum(const shg_conv_problem *p, int64_t number) {
 
 /* Adds the bias to that sum, applies GELU, and writes the element. */
 SHG_SHARED void shg_conv_finish(const shg_conv_problem *p, int64_t number, double sum) {
-    const shg_conv_array *result = p->form == SHG_CONV_Y ? &p->y : &p->x;
+    const shg_conv_array *result = p->pass == SHG_CONV_FORWARD ? &p->y : &p->x;
     if (p->bias) sum += shg_conv_get(p, p->bias, number % result->size[1] * p->bias_step);
     if (p->before_gelu) shg_conv_put(p, p->before_gelu, number, sum);
     shg_conv_put(p, result->data, number, p->gelu ? 0.5 * sum * erfc(-M_SQRT1_2 * sum) : sum);
 }
 
-/* Terms first, first + step, ... of the sum for the W form's element `number`, in row-major order.
+/* Terms first, first + step, ... of the sum for the backward-weights pass's element `number`, in
+ * row-major order.
  */
 SHG_SHARED double shg_conv_weight_sum(const shg_conv_problem *p, int64_t number, int64_t first,
                                       int64_t step) {

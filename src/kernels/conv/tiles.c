@@ -139,7 +139,7 @@ static void *advance(void *data, int64_t elements, shg_dtype dtype) {
  * spaced, and are taken from the last, so that y's index rises. */
 shg_conv_problem shg_residue_problem(const shg_conv_problem *problem, int64_t residue) {
     shg_conv_problem p = *problem;
-    p.form = SHG_CONV_Y;
+    p.pass = SHG_CONV_FORWARD;
     p.x = problem->y;
     p.y = problem->x;
     for (int d = 0; d < 2; d++) {

@@ -47,12 +47,13 @@ typedef struct {
     shg_tile_part x, y;
 } shg_tile;
 
-/* `problem` is a Y or W form whose y is not empty. */
+/* `problem` is a forward or backward-weights pass whose y is not empty. */
 shg_tiling shg_plan_tiles(const shg_conv_problem *problem, int threads, bool allow_winograd);
 /* Returns false if the tile has no outputs. Tile 0 is the largest. */
 bool shg_find_tile(const shg_tiling *tiling, int64_t index, shg_tile *tile);
 
-/* The X form is a Y form of stride 1 for each of these residues of x's indices by the stride. */
+/* The backward-data pass is a forward pass of stride 1 for each of these residues of x's indices by
+ * the stride. */
 int64_t shg_count_residues(const shg_conv_problem *problem);
 shg_conv_problem shg_residue_problem(const shg_conv_problem *problem, int64_t residue);
 

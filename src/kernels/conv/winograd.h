@@ -1,5 +1,5 @@
 /* Winograd's F(4, 3) along one axis: y = A' ((G w) * (B' x)), where * multiplies six planes one by
- * one. The W form is its adjoint, w = G' ((A y) * (B' x)). Part of engine.h.
+ * one. The backward-weights pass is its adjoint, w = G' ((A y) * (B' x)). Part of engine.h.
  *
  * The planes are values at the points 0, P, -P, Q, -Q and infinity. These P and Q are exact in
  * binary, and lose fewer bits than the usual 1 and 2. */

@@ -19,7 +19,7 @@ enum {
     SHG_NORM_WEIGHT,
     SHG_NORM_GRAD,
     SHG_NORM_SHIFT,
-    SHG_NORM_SLOPE,
+    SHG_NORM_PROJECTION,
     SHG_NORM_INPUTS
 };
 
@@ -27,7 +27,7 @@ enum {
  * grad. The sums are dense float64, over the axes where they have size 1. No parameters. */
 extern const shg_kernel shg_kernel_norm_sums;
 /* Blocks: out, then the inputs. It is z * weight + shift; or, if there is a grad,
- * (grad * weight - shift - z * slope) * scale. No parameters. */
+ * (grad * weight - shift - z * projection) * scale. No parameters. */
 extern const shg_kernel shg_kernel_norm_apply;
 
 SHG_SHARED double shg_norm_default(int input) {
@@ -35,8 +35,8 @@ SHG_SHARED double shg_norm_default(int input) {
 }
 
 SHG_SHARED double shg_norm_input_grad(double z, double scale, double weighted_grad, double shift,
-                                      double slope) {
-    return (weighted_grad - shift - z * slope) * scale;
+                                      double projection) {
+    return (weighted_grad - shift - z * projection) * scale;
 }
 
 /* For the back ends: a kernel's blocks, broadcast and merged into few axes, x's innermost last.

@@ -124,10 +124,11 @@ shg_status shg_cuda_norm_apply(shg_device *device, const shg_block *blocks, cons
         int64_t at[OPERANDS] = {};
         all.advance(i, at);
         double z = in.z(at), shift = in.get(SHG_NORM_SHIFT, at);
-        double result = in.data[SHG_NORM_GRAD] ? shg_norm_input_grad(z, in.get(SHG_NORM_SCALE, at),
-                                                                     in.weighted_grad(at), shift,
-                                                                     in.get(SHG_NORM_SLOPE, at))
-                                               : z * in.get(SHG_NORM_WEIGHT, at) + shift;
+        double result =
+            in.data[SHG_NORM_GRAD]
+                ? shg_norm_input_grad(z, in.get(SHG_NORM_SCALE, at), in.weighted_grad(at), shift,
+                                      in.get(SHG_NORM_PROJECTION, at))
+                : z * in.get(SHG_NORM_WEIGHT, at) + shift;
         if (wide)
             ((double *)out)[at[OUT]] = result;
         else

@@ -158,7 +158,7 @@ SHG_INLINE double result_at(const run *r, int64_t j, bool grad, bool in_place) {
     double z = z_at(r, j, in_place);
     if (!grad) return z * v[SHG_NORM_WEIGHT][j] + v[SHG_NORM_SHIFT][j];
     return shg_norm_input_grad(z, v[SHG_NORM_SCALE][j], u_at(r, j, true, in_place),
-                               v[SHG_NORM_SHIFT][j], v[SHG_NORM_SLOPE][j]);
+                               v[SHG_NORM_SHIFT][j], v[SHG_NORM_PROJECTION][j]);
 }
 
 SHG_INLINE void store_rows(const shg_block *out, const run *r, bool grad, bool in_place) {

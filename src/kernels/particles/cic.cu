@@ -79,27 +79,27 @@ template <typename real, int AXES> void read(shg_device *device, task<real> t) {
     });
 }
 
-template <typename real, int AXES> void slope(shg_device *device, task<real> t) {
+template <typename real, int AXES> void position_grad(shg_device *device, task<real> t) {
     shg_cuda_for_each(device, t.particles, [=] __device__(int64_t p) {
         const real *values = t.values ? t.values + p * t.channels : nullptr;
-        shg_cloud_slope(&t.params, t.result + p * AXES, t.positions + p * AXES, t.field, values,
-                        t.strides, t.channels, AXES);
+        shg_cloud_position_grad(&t.params, t.result + p * AXES, t.positions + p * AXES, t.field,
+                                values, t.strides, t.channels, AXES);
     });
 }
 
 template <typename real, int AXES>
-void survey(shg_device *device, task<real> t, shg_cic_tally *tally) {
+void survey(shg_device *device, task<real> t, shg_cic_survey *counts) {
     shg_cuda_for_each(device, 1, [=] __device__(int64_t) {
-        *tally = shg_cic_tally{};
-        tally->first_bad = t.particles * AXES;
+        *counts = shg_cic_survey{};
+        counts->first_bad = t.particles * AXES;
     });
     shg_cuda_for_each(device, t.particles, [=] __device__(int64_t p) {
         for (int64_t i = p * AXES; i < (p + 1) * AXES; i++)
             if (!isfinite(t.positions[i]))
-                atomicMin(reinterpret_cast<word *>(&tally->first_bad), static_cast<word>(i));
+                atomicMin(reinterpret_cast<word *>(&counts->first_bad), static_cast<word>(i));
         int64_t distance = shg_cloud_distance(&t.params, t.positions + p * AXES, AXES);
         for (int w = 0; w <= SHG_CIC_REACH && w < distance; w++)
-            atomicAdd(reinterpret_cast<word *>(&tally->beyond[w]), word{1});
+            atomicAdd(reinterpret_cast<word *>(&counts->beyond[w]), word{1});
     });
 }
 
@@ -133,8 +133,10 @@ shg_status run(shg_device *device, const shg_block *blocks, const shg_cic_params
         return paint<real, AXES>(device, with_field(t, blocks[0], blocks[2]),
                                  shg_block_count(blocks));
     case SHG_CIC_READ: read<real, AXES>(device, with_field(t, blocks[2], blocks[0])); break;
-    case SHG_CIC_SLOPE: slope<real, AXES>(device, with_field(t, blocks[2], blocks[3])); break;
-    case SHG_CIC_SURVEY: survey<real, AXES>(device, t, static_cast<shg_cic_tally *>(out)); break;
+    case SHG_CIC_POSITION_GRAD:
+        position_grad<real, AXES>(device, with_field(t, blocks[2], blocks[3]));
+        break;
+    case SHG_CIC_SURVEY: survey<real, AXES>(device, t, static_cast<shg_cic_survey *>(out)); break;
     case SHG_CIC_CELLS: far_cells<real, AXES>(device, t, static_cast<int64_t *>(out)); break;
     }
     return SHG_OK;

@@ -37,8 +37,8 @@ SHG_INLINE void visit_one(const task *t, int64_t p, span planes, int axes) {
     else if (t->params.job == SHG_CIC_READ)
         shg_cloud_read(&t->params, values, position, t->field, t->strides, t->channels, axes);
     else
-        shg_cloud_slope(&t->params, t->result + p * axes, position, t->field, values, t->strides,
-                        t->channels, axes);
+        shg_cloud_position_grad(&t->params, t->result + p * axes, position, t->field, values,
+                                t->strides, t->channels, axes);
 }
 
 static void visit_alone(const task *t, int64_t p, span planes) {
@@ -61,8 +61,8 @@ SHG_INLINE uint64_t visit_plain(const task *t, int64_t first, span planes, int a
     uint64_t left = locate_run(&clouds, t, first, axes);
     if (t->params.job == SHG_CIC_READ)
         read_run(&clouds, t, first, axes);
-    else if (t->params.job == SHG_CIC_SLOPE)
-        slope_run(&clouds, t, first, axes);
+    else if (t->params.job == SHG_CIC_POSITION_GRAD)
+        position_grad_run(&clouds, t, first, axes);
     else if (t->channels == 1)
         paint_run(&clouds, t, first, planes.low, planes.high, 1, axes);
     else if (t->channels == axes)
@@ -81,7 +81,7 @@ static void visit_run(const task *t, int64_t run, span planes) {
     for (; left; left &= left - 1) visit_alone(t, first + __builtin_ctzll(left), planes);
 }
 
-/* Bounds on the cells that a run of particles touches, along axis `a` of the window. */
+/* Bounds on the cells that a run of particles touches, along axis `a` of the block. */
 static span span_of(const task *t, int64_t run, int a) {
     const real *positions = t->positions + run * RUN * t->axes;
     if (run_length(t, run) < RUN || t->params.axes[a].period >= SMALL) return (span){0, INT64_MAX};
@@ -131,7 +131,7 @@ static shg_status paint(shg_device *device, const task *t, int64_t planes) {
     return SHG_OK;
 }
 
-static void survey(const task *t, shg_cic_tally *tally) {
+static void survey(const task *t, shg_cic_survey *counts) {
     int64_t at[SHG_CIC_REACH + 2] = {0}, elements = t->particles * t->axes, bad = 0;
 #pragma omp parallel for num_threads(t->threads) reduction(+ : at, bad) schedule(static)
     for (int64_t run = 0; run < shg_ceil_div(t->particles, RUN); run++) {
@@ -145,10 +145,11 @@ static void survey(const task *t, shg_cic_tally *tally) {
             if (distance > 0) at[shg_min_i64(distance, SHG_CIC_REACH + 1)]++;
         }
     }
-    for (int64_t w = SHG_CIC_REACH, beyond = 0; w >= 0; w--) tally->beyond[w] = beyond += at[w + 1];
-    tally->first_bad = bad ? 0 : elements;
-    while (tally->first_bad < elements && isfinite(t->positions[tally->first_bad]))
-        tally->first_bad++;
+    for (int64_t w = SHG_CIC_REACH, beyond = 0; w >= 0; w--)
+        counts->beyond[w] = beyond += at[w + 1];
+    counts->first_bad = bad ? 0 : elements;
+    while (counts->first_bad < elements && isfinite(t->positions[counts->first_bad]))
+        counts->first_bad++;
 }
 
 static void set_field(task *t, const shg_block *field, const shg_block *values) {

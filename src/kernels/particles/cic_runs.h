@@ -31,7 +31,7 @@ typedef struct {
 
 typedef struct {
     _Alignas(64) real weights[SHG_CIC_AXES][2][RUN];
-    int32_t cells[SHG_CIC_AXES][2][RUN]; /* in the window */
+    int32_t cells[SHG_CIC_AXES][2][RUN]; /* in the block */
     int32_t plain[RUN];                  /* all ones, or zero */
     int32_t offsets[ROWS][RUN];          /* zero if the particle is not plain */
 } run_clouds;
@@ -41,14 +41,14 @@ static void locate_axis(run_clouds *run, const shg_cic_params *params, int a) {
     const shg_cic_axis *axis = &params->axes[a];
     int32_t period = (int32_t)axis->period, start = (int32_t)axis->start;
     int32_t wrap_at = axis->whole ? period : -1;
-    real share = params->slopes >> a & 1 ? 0 : 1;
+    real linear = params->derivatives >> a & 1 ? 0 : 1;
     for (int p = 0; p < RUN; p += LANES) {
         reals x = REALS(run->weights[a][1], p);
         __typeof__(x < 0) small = x * x < (real)SMALL * SMALL;
         x = (reals)((__typeof__(small))x & small);
         ints cell = __builtin_convertvector(x, ints);
         cell += __builtin_convertvector(x < __builtin_convertvector(cell, reals), ints);
-        reals high = (x - __builtin_convertvector(cell, reals)) * share + (1 - share);
+        reals high = (x - __builtin_convertvector(cell, reals)) * linear + (1 - linear);
         cell += (cell >> 31 & period) - start;
         cell += cell >> 31 & period;
         cell -= (period - 1 - cell) >> 31 & period;
@@ -56,7 +56,7 @@ static void locate_axis(run_clouds *run, const shg_cic_params *params, int a) {
         cell = (cell & ~stray) | (stray & SMALL);
         INTS(run->cells[a][0], p) = cell;
         INTS(run->cells[a][1], p) = (cell + 1) & (cell + 1 != wrap_at);
-        REALS(run->weights[a][0], p) = share - high;
+        REALS(run->weights[a][0], p) = linear - high;
         REALS(run->weights[a][1], p) = high;
     }
 }
@@ -186,7 +186,8 @@ SHG_INLINE void read_run(const run_clouds *restrict run, const task *t, int64_t 
     }
 }
 
-SHG_INLINE void slope_run(const run_clouds *restrict run, const task *t, int64_t first, int axes) {
+SHG_INLINE void position_grad_run(const run_clouds *restrict run, const task *t, int64_t first,
+                                  int axes) {
     _Alignas(64) two rows[ROWS][RUN], values[RUN];
     _Alignas(64) real sums[ROWS][2 * RUN];
     memset(sums, 0, sizeof sums);

@@ -32,12 +32,12 @@ SHG_CLOUD_FN bool shg_cloud_at(SHG_CLOUD *cloud, const shg_cic_params *params,
     for (int a = 0; a < axes; a++) {
         double fraction = 0;
         int64_t cell = shg_cic_locate(&params->axes[a], position[a], &fraction);
-        bool slope = params->slopes >> a & 1;
+        bool derivative = params->derivatives >> a & 1;
         near &= cell < params->axes[a].cells;
         cloud->offsets[a][0] = cell * strides[a];
         cloud->offsets[a][1] = shg_cic_next(&params->axes[a], cell) * strides[a];
-        cloud->weights[a][1] = slope ? 1 : (real)fraction;
-        cloud->weights[a][0] = slope ? -1 : 1 - (real)fraction;
+        cloud->weights[a][1] = derivative ? 1 : (real)fraction;
+        cloud->weights[a][0] = derivative ? -1 : 1 - (real)fraction;
     }
     return near;
 }
@@ -57,16 +57,18 @@ SHG_CLOUD_FN real shg_corner_weight(const SHG_CLOUD *cloud, int corner, int axes
     return weight;
 }
 
-/* Blends the corners' values, which it overwrites, one axis at a time. Along the axis `slope`, if
- * there is one, it takes their difference. */
-SHG_CLOUD_FN real shg_cloud_blend(const SHG_CLOUD *cloud, real *corners, int slope, int axes) {
+/* Blends the corners' values, which it overwrites, one axis at a time. Along the axis
+ * `derivative_axis`, if there is one, it takes their difference. */
+SHG_CLOUD_FN real shg_cloud_blend(const SHG_CLOUD *cloud, real *corners, int derivative_axis,
+                                  int axes) {
     SHG_CLOUD_UNROLL
     for (int a = axes - 1; a >= 0; a--) {
         SHG_CLOUD_UNROLL
         for (int k = 0; k < 1 << a; k++) {
             real low = corners[k], high = corners[k + (1 << a)];
-            corners[k] =
-                a == slope ? high - low : low * cloud->weights[a][0] + high * cloud->weights[a][1];
+            corners[k] = a == derivative_axis
+                             ? high - low
+                             : low * cloud->weights[a][0] + high * cloud->weights[a][1];
         }
     }
     return corners[0];
@@ -89,9 +91,10 @@ SHG_CLOUD_FN void shg_cloud_read(const shg_cic_params *params, real *values, con
 }
 
 /* `values` may be null. */
-SHG_CLOUD_FN void shg_cloud_slope(const shg_cic_params *params, real *result, const real *position,
-                                  const real *field, const real *values, const int64_t *strides,
-                                  int64_t channels, int axes) {
+SHG_CLOUD_FN void shg_cloud_position_grad(const shg_cic_params *params, real *result,
+                                          const real *position, const real *field,
+                                          const real *values, const int64_t *strides,
+                                          int64_t channels, int axes) {
     SHG_CLOUD cloud;
     bool near = shg_cloud_at(&cloud, params, strides, position, axes);
     real sums[1 << SHG_CIC_AXES] = {0};
@@ -110,7 +113,7 @@ SHG_CLOUD_FN void shg_cloud_slope(const shg_cic_params *params, real *result, co
     }
 }
 
-/* The particle's distance from the window, on the axis where that is greatest. */
+/* The particle's distance from the block, on the axis where that is greatest. */
 SHG_CLOUD_FN int64_t shg_cloud_distance(const shg_cic_params *params, const real *position,
                                         int axes) {
     int64_t most = 0;

@@ -1,8 +1,8 @@
-/* The cloud-in-cell kernel, on one rank's window of a periodic grid.
+/* The cloud-in-cell kernel, on one rank's ghosted block of a periodic grid.
  *
  * Its blocks are positions (particles, axes) and values (particles, channels), both dense, and a
- * field (window..., channels) with any strides, all of one real type. A particle's cell is the one
- * at or below it on each axis. The particle is near if the window holds that cell and the next. */
+ * field (cells..., channels) with any strides, all of one real type. A particle's cell is the one
+ * at or below it on each axis. The particle is near if the block holds that cell and the next. */
 #ifndef SHG_KERNELS_PARTICLES_KERNEL_H
 #define SHG_KERNELS_PARTICLES_KERNEL_H
 
@@ -15,9 +15,9 @@ enum { SHG_CIC_AXES = 3, SHG_CIC_REACH = 8 };
 
 typedef struct {
     int64_t period; /* the whole grid's size */
-    int64_t start;  /* the global index of the window's first cell, from 0 to period - 1 */
+    int64_t start;  /* the global index of the block's first cell, from 0 to period - 1 */
     int64_t cells;  /* particles in this many cells from there on are near */
-    bool whole;     /* the window is the whole axis, so its first cell follows its last */
+    bool whole;     /* the block is the whole axis, so its first cell follows its last */
 } shg_cic_axis;
 
 /* What the kernel does, and its blocks. Absent values are all 1. */
@@ -28,9 +28,9 @@ typedef enum {
     /* values, positions, field. A far particle reads zero. */
     SHG_CIC_READ,
     /* result (particles, axes), positions, field, values. The derivative, by each position, of the
-     * sum of the values times what is read, with no `slopes`. */
-    SHG_CIC_SLOPE,
-    /* a shg_cic_tally as int64, positions. */
+     * sum of the values times what is read, with no `derivatives`. */
+    SHG_CIC_POSITION_GRAD,
+    /* a shg_cic_survey as int64, positions. */
     SHG_CIC_SURVEY,
     /* cells (particles) as int64, positions. A far particle's cell, as its row-major number in the
      * whole grid, and -1 for a near one. */
@@ -40,16 +40,16 @@ typedef enum {
 extern const shg_kernel shg_kernel_cic;
 typedef struct {
     shg_cic_job job;
-    unsigned slopes; /* a bit for each axis along which the weights are differentiated */
+    unsigned derivatives; /* a bit for each axis along which the weights are differentiated */
     shg_cic_axis axes[SHG_CIC_AXES];
 } shg_cic_params;
 
 typedef struct {
-    int64_t beyond[SHG_CIC_REACH + 1]; /* [w]: particles more than w cells outside the window */
+    int64_t beyond[SHG_CIC_REACH + 1]; /* [w]: particles more than w cells outside the block */
     int64_t first_bad; /* the first element that is NaN or infinite, or the number of elements */
-} shg_cic_tally;
+} shg_cic_survey;
 
-/* A position's cell, counted round the axis from the window's start, and how far past it it lies.
+/* A position's cell, counted round the axis from the block's start, and how far past it it lies.
  * What is not finite lies at cell 0 of the grid, so that it can never lead outside a block. */
 SHG_SHARED int64_t shg_cic_locate(const shg_cic_axis *axis, double x, double *fraction) {
     int64_t cell = 0, period = axis->period;
@@ -73,7 +73,7 @@ SHG_SHARED int64_t shg_cic_next(const shg_cic_axis *axis, int64_t cell) {
     return axis->whole && cell + 1 == axis->period ? 0 : cell + 1;
 }
 
-/* By how many cells the window would have to grow, at both ends, for a position to be near. */
+/* By how many cells the block would have to grow, at both ends, for a position to be near. */
 SHG_SHARED int64_t shg_cic_distance(const shg_cic_axis *axis, double x) {
     double fraction = 0;
     int64_t cell = shg_cic_locate(axis, x, &fraction);

@@ -125,10 +125,11 @@ static bool make_plan(request *r, shg_conv_plan *plan) {
     if (!shg_check_shape(r->ctx, r->name, x->ndim, shape)) return false;
     plan->groups = r->opts.groups;
     plan->source = shg_sharding_replicated(x->ndim, r->transposed ? shape : x->shape);
-    plan->dists[SHG_CONV_Y] = shg_sharding_replicated(x->ndim, r->transposed ? x->shape : shape);
-    plan->dists[SHG_CONV_W] = shg_sharding_replicated(w->ndim, w->shape);
+    plan->shardings[SHG_CONV_Y] =
+        shg_sharding_replicated(x->ndim, r->transposed ? x->shape : shape);
+    plan->shardings[SHG_CONV_W] = shg_sharding_replicated(w->ndim, w->shape);
     shg_conv_place(&r->ctx->world, plan, x, w, r->transposed);
-    const shg_sharding *windows = &plan->dists[SHG_CONV_X];
+    const shg_sharding *windows = &plan->shardings[SHG_CONV_X];
     return !shg_failed(r->ctx) && shg_check_shape(r->ctx, r->name, windows->ndim, windows->shape);
 }
 
@@ -136,10 +137,11 @@ static shg_tensor forward(const shg_conv_plan *plan, shg_tensor x, shg_tensor we
                           shg_tensor bias, bool gelu) {
     shg_windows windows = shg_conv_windows(plan);
     if (!plan->overlaps)
-        x = shg_fetch_windows(x, &windows, &plan->source, &plan->dists[SHG_CONV_Y], SHG_ORDER_ANY);
+        x = shg_fetch_windows(x, &windows, &plan->source, &plan->shardings[SHG_CONV_Y],
+                              SHG_ORDER_ANY);
     shg_tensor tensors[] = {[SHG_CONV_X] = x, [SHG_CONV_W] = weight};
-    bool fused = gelu && !shg_conv_partial(plan, SHG_CONV_Y);
-    shg_tensor y = shg_conv_apply(plan, SHG_CONV_Y, tensors, bias, fused);
+    bool fused = gelu && !shg_conv_partial(plan, SHG_CONV_FORWARD);
+    shg_tensor y = shg_conv_apply(plan, SHG_CONV_FORWARD, tensors, bias, fused);
     return gelu && !fused ? shg_gelu(y) : y;
 }
 
@@ -149,14 +151,15 @@ static shg_tensor transposed(const shg_conv_plan *plan, shg_tensor y, shg_tensor
     shg_windows windows = shg_conv_windows(plan);
     shg_tensor tensors[] = {[SHG_CONV_Y] = y, [SHG_CONV_W] = weight}, x;
     shg_sharding source = plan->source;
-    source.partial = shg_conv_partial(plan, SHG_CONV_X);
-    if (shg_windows_are_blocks(&windows, &source, &plan->dists[SHG_CONV_Y])) {
-        if (!source.partial) return shg_conv_apply(plan, SHG_CONV_X, tensors, bias, gelu);
-        x = shg_conv_apply(plan, SHG_CONV_X, tensors, bias, false);
+    source.partial = shg_conv_partial(plan, SHG_CONV_BACKWARD_DATA);
+    if (shg_windows_are_blocks(&windows, &source, &plan->shardings[SHG_CONV_Y])) {
+        if (!source.partial)
+            return shg_conv_apply(plan, SHG_CONV_BACKWARD_DATA, tensors, bias, gelu);
+        x = shg_conv_apply(plan, SHG_CONV_BACKWARD_DATA, tensors, bias, false);
     } else {
-        x = shg_conv_apply(plan, SHG_CONV_X, tensors, SHG_NONE, false);
+        x = shg_conv_apply(plan, SHG_CONV_BACKWARD_DATA, tensors, SHG_NONE, false);
         if (!plan->overlaps)
-            x = shg_fold_windows(x, &windows, &source, &plan->dists[SHG_CONV_Y], SHG_ORDER_ANY);
+            x = shg_fold_windows(x, &windows, &source, &plan->shardings[SHG_CONV_Y], SHG_ORDER_ANY);
         if (!shg_is_none(bias)) {
             shg_sharding channels = shg_sharding_replicated(1, &source.shape[1]);
             channels.partitions[0] = source.partitions[1];

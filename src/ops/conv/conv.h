@@ -13,9 +13,10 @@ typedef struct {
     shg_slide slides[2 + SHG_CONV_AXES]; /* by tensor axis */
     int64_t dilation[SHG_CONV_AXES];
     shg_edge edges[SHG_CONV_AXES];
-    shg_sharding source;   /* x, before its windows are fetched */
-    shg_sharding dists[3]; /* x's windows, y and w, by shg_conv_form; none is partial */
-    bool overlaps; /* the Y and X forms take and give x itself, and exchange halos as they work */
+    shg_sharding source;       /* x, before its windows are fetched */
+    shg_sharding shardings[3]; /* x's windows, y and w, by SHG_CONV_X, _Y and _W; none is partial */
+    bool overlaps; /* the forward and backward-data passes take and give x itself, and exchange
+                      halos as they work */
 } shg_conv_plan;
 
 /* It points into `plan`. */
@@ -26,17 +27,17 @@ shg_windows shg_conv_windows(const shg_conv_plan *plan);
 void shg_conv_place(shg_world *world, shg_conv_plan *plan, const shg_sharding *input,
                     const shg_sharding *weight, bool transposed);
 
-/* The mesh axes along which a form's result is still to be summed. */
-shg_axes shg_conv_partial(const shg_conv_plan *plan, shg_conv_form form);
+/* The mesh axes along which a pass's result is still to be summed. */
+shg_axes shg_conv_partial(const shg_conv_plan *plan, shg_conv_pass pass);
 /* Computes one of x's windows, y and w from the other two in `tensors`. It is differentiable. GELU
  * needs a result that is not partial. */
-shg_tensor shg_conv_apply(const shg_conv_plan *plan, shg_conv_form form, const shg_tensor *tensors,
+shg_tensor shg_conv_apply(const shg_conv_plan *plan, shg_conv_pass pass, const shg_tensor *tensors,
                           shg_tensor bias, bool gelu);
 
 /* Whether halos may be slow enough to be worth hiding. */
 bool shg_conv_should_overlap(const shg_world *world, const shg_conv_plan *plan);
-/* Runs the kernel's Y or X form on `blocks`, while it fetches their window from this rank's block
- * `x`, or folds it into that. */
+/* Runs the kernel's forward or backward-data pass on `blocks`, while it fetches their window from
+ * this rank's block `x`, or folds it into that. */
 void shg_conv_overlap(shg_world *world, const shg_conv_plan *plan, const shg_conv_params *params,
                       const shg_block *blocks, const shg_block *x);
 

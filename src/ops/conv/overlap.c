@@ -1,7 +1,7 @@
 /* Computes a convolution's interior while its halos travel.
  *
- * The boundary of the Y form's result is what reads other ranks' cells, so it comes last. The
- * boundary of the X form's is what other ranks are sent, so it comes first. */
+ * The boundary of the forward pass's result is what reads other ranks' cells, so it comes last. The
+ * boundary of the backward-data pass's is what other ranks are sent, so it comes first. */
 #include "dist/transport.h"
 #include "ops/conv/conv.h"
 
@@ -28,7 +28,7 @@ bool shg_conv_should_overlap(const shg_world *world, const shg_conv_plan *plan) 
     for (int d = 2; d < plan->source.ndim; d++) grid_is_split |= plan->source.partitions[d] != NULL;
     shg_windows windows = shg_conv_windows(plan);
     return between_hosts && grid_is_split && world->device->backend->host_memory &&
-           !shg_windows_are_blocks(&windows, &plan->source, &plan->dists[SHG_CONV_Y]);
+           !shg_windows_are_blocks(&windows, &plan->source, &plan->shardings[SHG_CONV_Y]);
 }
 
 static void compute(const work *w, const box *part) {
@@ -40,7 +40,8 @@ static void compute(const work *w, const box *part) {
         if (count == 0) return;
         for (int i = 0; i < 2 && blocks[i].ndim > 0; i++)
             shg_block_narrow(&blocks[i], d, first, count, 1);
-        params.pad[d - 2] += params.form == SHG_CONV_X ? first : -first * params.stride[d - 2];
+        params.pad[d - 2] +=
+            params.pass == SHG_CONV_BACKWARD_DATA ? first : -first * params.stride[d - 2];
     }
     shg_world_launch(w->world, &shg_kernel_conv, blocks, SHG_CONV_BLOCKS, &params);
 }
@@ -71,14 +72,14 @@ static bool compute_slice(void *arg) {
 /* The stretch of the result's axis `d` that involves no other rank. */
 static shg_span interior_span(const work *w, const shg_conv_plan *plan, int d, const shg_block *x,
                               const shg_block *window) {
-    const shg_sharding *y_sharding = &plan->dists[SHG_CONV_Y];
+    const shg_sharding *y_sharding = &plan->shardings[SHG_CONV_Y];
     shg_block y = shg_sharding_block(y_sharding, &w->world->mesh, plan->dtype);
     shg_slide slide = plan->slides[d];
     int64_t pad = w->params->pad[d - 2], size = w->blocks[0].shape[d];
     int64_t window_start = y.offset[d] * slide.stride - slide.pad + pad;
     shg_span own = {x->offset[d] - window_start, x->offset[d] + x->shape[d] - window_start};
     shg_span span = own;
-    if (w->params->form == SHG_CONV_Y) {
+    if (w->params->pass == SHG_CONV_FORWARD) {
         span.first = own.first <= 0 ? 0 : -shg_floor_div(-(own.first + pad), slide.stride);
         span.end = own.end >= window->shape[d]
                        ? size
@@ -91,7 +92,7 @@ static shg_span interior_span(const work *w, const shg_conv_plan *plan, int d, c
 
 void shg_conv_overlap(shg_world *world, const shg_conv_plan *plan, const shg_conv_params *params,
                       const shg_block *blocks, const shg_block *x) {
-    bool folds = params->form == SHG_CONV_X;
+    bool folds = params->pass == SHG_CONV_BACKWARD_DATA;
     const shg_block *window = &blocks[folds ? 0 : 2];
     work w = {.world = world, .blocks = blocks, .params = params};
     for (int d = x->ndim - 1; d >= 2; d--) {
@@ -101,10 +102,10 @@ void shg_conv_overlap(shg_world *world, const shg_conv_plan *plan, const shg_con
         w.sliced = d;
         w.done = w.interior.at[d].first;
     }
-    shg_sharding source = plan->source, laid_out = plan->dists[SHG_CONV_X];
-    if (folds) source.partial = laid_out.partial = shg_conv_partial(plan, SHG_CONV_X);
+    shg_sharding source = plan->source, laid_out = plan->shardings[SHG_CONV_X];
+    if (folds) source.partial = laid_out.partial = shg_conv_partial(plan, SHG_CONV_BACKWARD_DATA);
     shg_windows windows = shg_conv_windows(plan);
-    shg_index_map map = shg_windows_map(world, &windows, &source, &plan->dists[SHG_CONV_Y]);
+    shg_index_map map = shg_windows_map(world, &windows, &source, &plan->shardings[SHG_CONV_Y]);
     shg_exchange exchange = {.from = folds ? &laid_out : &source,
                              .to = folds ? &source : &laid_out,
                              .map = &map,

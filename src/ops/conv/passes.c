@@ -1,5 +1,5 @@
-/* The convolution's three forms, as one op. The gradient of any form
- * by an operand is that operand's own form, so derivatives of every order follow. */
+/* The convolution's three passes, as one op. The gradient of any pass
+ * by an operand is that operand's own pass, so derivatives of every order follow. */
 #include "ops/conv/conv.h"
 #include "ops/elementwise/activation.h"
 
@@ -8,24 +8,24 @@ enum { BEFORE_GELU = 1, WINDOWS, OUTPUT_COUNT }; /* the outputs after the result
 
 typedef struct {
     shg_conv_plan plan;
-    shg_conv_form form;
+    shg_conv_pass pass;
     bool gelu;
 } conv_attrs;
 
-/* Which of x, y and w the form's input `i` is. */
-static shg_conv_form operand(shg_conv_form form, int i) {
-    return (shg_conv_form)(i < (int)form ? i : i + 1);
+/* Which of x, y and w the pass's input `i` is. */
+static int operand(shg_conv_pass pass, int i) {
+    return i < (int)pass ? i : i + 1;
 }
 
 /* The op takes or gives x itself, and its windows become an output. */
 static void add_exchange(shg_call *call) {
     const conv_attrs *attrs = call->attrs;
-    shg_spec *x = attrs->form == SHG_CONV_X ? &call->out[0] : &call->in[0];
+    shg_spec *x = attrs->pass == SHG_CONV_BACKWARD_DATA ? &call->out[0] : &call->in[0];
     call->out[WINDOWS] = *x;
     call->out[WINDOWS].order = SHG_ORDER_CHANNELS_LAST;
     x->sharding = attrs->plan.source;
     x->sharding.partial = call->out[WINDOWS].sharding.partial;
-    if (attrs->form == SHG_CONV_Y && call->saves & SHG_SAVE_INPUT(0))
+    if (attrs->pass == SHG_CONV_FORWARD && call->saves & SHG_SAVE_INPUT(0))
         call->saves ^= SHG_SAVE_INPUT(0) | SHG_SAVE_OUTPUT(WINDOWS);
 }
 
@@ -33,14 +33,15 @@ static bool conv_rule(shg_call *call) {
     const conv_attrs *attrs = call->attrs;
     const shg_conv_plan *plan = &attrs->plan;
     shg_spec result = {true, plan->dtype,
-                       attrs->form == SHG_CONV_W ? SHG_ORDER_DENSE : SHG_ORDER_CHANNELS_LAST,
-                       plan->dists[attrs->form]};
-    result.sharding.partial = shg_conv_partial(plan, attrs->form);
+                       attrs->pass == SHG_CONV_BACKWARD_WEIGHTS ? SHG_ORDER_DENSE
+                                                                : SHG_ORDER_CHANNELS_LAST,
+                       plan->shardings[attrs->pass]};
+    result.sharding.partial = shg_conv_partial(plan, attrs->pass);
     call->out[0] = call->out[BEFORE_GELU] = result;
     call->out[BEFORE_GELU].present = attrs->gelu && call->tracked;
     for (int i = 0; i < BIAS; i++) {
         call->in[i] =
-            (shg_spec){true, plan->dtype, SHG_ORDER_ANY, plan->dists[operand(attrs->form, i)]};
+            (shg_spec){true, plan->dtype, SHG_ORDER_ANY, plan->shardings[operand(attrs->pass, i)]};
         if (call->tracked >> i & 1) call->saves |= SHG_SAVE_INPUT(1 - i);
     }
     if (call->in[BIAS].present) {
@@ -57,10 +58,10 @@ static bool conv_rule(shg_call *call) {
 /* This rank's padding is what its first output reads before its window starts. */
 static shg_conv_params local_params(const conv_attrs *attrs, const shg_mesh_view *mesh) {
     const shg_conv_plan *plan = &attrs->plan;
-    const shg_sharding *y = &plan->dists[SHG_CONV_Y];
+    const shg_sharding *y = &plan->shardings[SHG_CONV_Y];
     shg_block block = shg_sharding_block(y, mesh, plan->dtype);
     shg_windows windows = shg_conv_windows(plan);
-    shg_conv_params params = {.form = attrs->form, .gelu = attrs->gelu};
+    shg_conv_params params = {.pass = attrs->pass, .gelu = attrs->gelu};
     for (int d = 2; d < y->ndim; d++) {
         shg_span outputs = {block.offset[d], block.offset[d] + block.shape[d]};
         shg_span window = shg_window_of(&windows, d, outputs, y->shape[d], plan->source.shape[d]);
@@ -82,7 +83,7 @@ static void conv_forward(shg_call *call) {
         shg_world_launch(call->world, &shg_kernel_conv, blocks, SHG_CONV_BLOCKS, &params);
         return;
     }
-    shg_block *place_of_x = &blocks[attrs->form == SHG_CONV_X ? 0 : 2], x = *place_of_x;
+    shg_block *place_of_x = &blocks[attrs->pass == SHG_CONV_BACKWARD_DATA ? 0 : 2], x = *place_of_x;
     *place_of_x = out[WINDOWS];
     shg_conv_overlap(call->world, &attrs->plan, &params, blocks, &x);
 }
@@ -106,19 +107,19 @@ static void backward_through_sum(shg_vjp *back, shg_tensor g) {
     shg_conv_plan plan = attrs->plan;
     shg_windows windows = shg_conv_windows(&plan);
     shg_tensor tensors[3];
-    tensors[attrs->form] = g;
-    for (int i = 0; i < BIAS; i++) tensors[operand(attrs->form, i)] = back->x[i];
+    tensors[attrs->pass] = g;
+    for (int i = 0; i < BIAS; i++) tensors[operand(attrs->pass, i)] = back->x[i];
     if (plan.overlaps)
-        tensors[SHG_CONV_X] = attrs->form == SHG_CONV_Y
+        tensors[SHG_CONV_X] = attrs->pass == SHG_CONV_FORWARD
                                   ? back->y[WINDOWS]
                                   : shg_fetch_windows(g, &windows, &plan.source,
-                                                      &plan.dists[SHG_CONV_Y], SHG_ORDER_ANY);
+                                                      &plan.shardings[SHG_CONV_Y], SHG_ORDER_ANY);
     if (back->needs[BIAS])
         back->gx[BIAS] = shg_sum_over(g, (shg_dims){plan.source.ndim - 1, {0, 2, 3, 4}}, false);
     for (int i = BIAS - 1; i >= 0; i--) {
-        shg_conv_form form = operand(attrs->form, i);
-        plan.overlaps = attrs->plan.overlaps && form == SHG_CONV_X;
-        if (back->needs[i]) back->gx[i] = shg_conv_apply(&plan, form, tensors, SHG_NONE, false);
+        shg_conv_pass pass = (shg_conv_pass)operand(attrs->pass, i);
+        plan.overlaps = attrs->plan.overlaps && pass == SHG_CONV_BACKWARD_DATA;
+        if (back->needs[i]) back->gx[i] = shg_conv_apply(&plan, pass, tensors, SHG_NONE, false);
     }
 }
 
@@ -129,22 +130,22 @@ static void conv_vjp(shg_vjp *back) {
     if (!back->needs[0] || shg_is_none(back->gy[WINDOWS])) return;
     shg_windows windows = shg_conv_windows(plan);
     back->gx[0] = both(back->gx[0], shg_fold_windows(back->gy[WINDOWS], &windows, &plan->source,
-                                                     &plan->dists[SHG_CONV_Y], SHG_ORDER_ANY));
+                                                     &plan->shardings[SHG_CONV_Y], SHG_ORDER_ANY));
 }
 
-#define FORM(text)                                                                                 \
+#define PASS(text)                                                                                 \
     {                                                                                              \
         .name = (text), .rule = conv_rule, .forward = conv_forward, .vjp = conv_vjp,               \
         .optional = 1U << BIAS                                                                     \
     }
-static const shg_op forms[] = {FORM("conv_transpose"), FORM("conv"), FORM("conv_weight")};
+static const shg_op passes[] = {PASS("conv_transpose"), PASS("conv"), PASS("conv_weight")};
 
-shg_tensor shg_conv_apply(const shg_conv_plan *plan, shg_conv_form form, const shg_tensor *tensors,
+shg_tensor shg_conv_apply(const shg_conv_plan *plan, shg_conv_pass pass, const shg_tensor *tensors,
                           shg_tensor bias, bool gelu) {
-    shg_tensor inputs[] = {tensors[operand(form, 0)], tensors[operand(form, 1)], bias},
+    shg_tensor inputs[] = {tensors[operand(pass, 0)], tensors[operand(pass, 1)], bias},
                outputs[OUTPUT_COUNT];
-    conv_attrs attrs = {*plan, form, gelu};
-    shg_apply_many(&forms[form], inputs, SHG_LENGTH(inputs), outputs, SHG_LENGTH(outputs), &attrs,
+    conv_attrs attrs = {*plan, pass, gelu};
+    shg_apply_many(&passes[pass], inputs, SHG_LENGTH(inputs), outputs, SHG_LENGTH(outputs), &attrs,
                    sizeof attrs);
     if (plan->overlaps) shg_release(outputs[WINDOWS]);
     return outputs[0];

@@ -59,7 +59,8 @@ shg_windows shg_conv_windows(const shg_conv_plan *plan) {
 
 void shg_conv_place(shg_world *world, shg_conv_plan *plan, const shg_sharding *input,
                     const shg_sharding *weight, bool transposed) {
-    shg_sharding *x = &plan->source, *y = &plan->dists[SHG_CONV_Y], *w = &plan->dists[SHG_CONV_W];
+    shg_sharding *x = &plan->source, *y = &plan->shardings[SHG_CONV_Y],
+                 *w = &plan->shardings[SHG_CONV_W];
     shg_sharding *in = transposed ? y : x, *out = transposed ? x : y;
     in->partitions[0] = out->partitions[0] = input->partitions[0];
     for (int d = 2; d < in->ndim; d++) {
@@ -84,12 +85,12 @@ void shg_conv_place(shg_world *world, shg_conv_plan *plan, const shg_sharding *i
             shg_partition_scaled(world, groups, y->shape[1] / plan->groups, 1);
     }
     shg_windows windows = shg_conv_windows(plan);
-    plan->dists[SHG_CONV_X] = shg_windows_sharding(world, &windows, x, y);
+    plan->shardings[SHG_CONV_X] = shg_windows_sharding(world, &windows, x, y);
 }
 
-shg_axes shg_conv_partial(const shg_conv_plan *plan, shg_conv_form form) {
+shg_axes shg_conv_partial(const shg_conv_plan *plan, shg_conv_pass pass) {
     shg_axes split = 0;
-    for (int i = 0; i < SHG_LENGTH(plan->dists); i++)
-        split |= shg_sharding_sharded(&plan->dists[i]);
-    return split & ~shg_sharding_sharded(&plan->dists[form]);
+    for (int i = 0; i < SHG_LENGTH(plan->shardings); i++)
+        split |= shg_sharding_sharded(&plan->shardings[i]);
+    return split & ~shg_sharding_sharded(&plan->shardings[pass]);
 }

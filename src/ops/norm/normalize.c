@@ -130,7 +130,7 @@ static void fused_vjp(shg_vjp *back, const shg_norm_plan *plan) {
     if (!plan->fixed) {
         sums s = sums_over(plan->dims, in);
         in.at[SHG_NORM_SHIFT] = mean_from(s.first, x, plan);
-        in.at[SHG_NORM_SLOPE] = mean_from(s.second, x, plan);
+        in.at[SHG_NORM_PROJECTION] = mean_from(s.second, x, plan);
     }
     back->gx[SHG_NORM_X] = shg_apply(&input_grad_op, in.at, SHG_NORM_INPUTS, NULL, 0);
 }

@@ -55,7 +55,8 @@ static void visit(shg_world *world, const shg_cic_params *params, const shg_bloc
         blocks[0] = *window;
         blocks[2] = s->values;
     }
-    shg_world_launch(world, &shg_kernel_cic, blocks, params->job == SHG_CIC_SLOPE ? 4 : 3, params);
+    shg_world_launch(world, &shg_kernel_cic, blocks, params->job == SHG_CIC_POSITION_GRAD ? 4 : 3,
+                     params);
 }
 
 static void visit_far(shg_call *call, const shg_cic_params *params, const shg_block *window,
@@ -86,7 +87,7 @@ static void cic_forward(shg_call *call) {
     bool paints = attrs->job == SHG_CIC_PAINT;
     shg_cic_params params = shg_window_params(call->world, attrs->windows, attrs->plan.reach);
     params.job = attrs->job;
-    params.slopes = attrs->plan.slopes;
+    params.derivatives = attrs->plan.derivatives;
     swarm own = {.positions = as_rows(&in[POSITIONS]), .values = as_rows(&in[VALUES])};
     const shg_block *window = paints ? out : &in[WINDOWS];
     if (paints)
@@ -113,18 +114,18 @@ static shg_tensor slope_of(shg_vjp *back, shg_tensor values, shg_tensor field,
                            const shg_sharding *windows) {
     shg_cic_plan plan = ((const cic_attrs *)back->attrs)->plan;
     shg_tensor positions = back->x[POSITIONS], along[SHG_CIC_AXES];
-    if (!back->recording && !plan.slopes)
+    if (!back->recording && !plan.derivatives)
         return apply(&slope_op, positions, values, field,
-                     (cic_attrs){SHG_CIC_SLOPE, plan, windows});
+                     (cic_attrs){SHG_CIC_POSITION_GRAD, plan, windows});
     field = shg_reduce_partial(field);
     for (int a = 0; a < windows->ndim - 1; a++) {
         shg_cic_plan steeper = plan;
-        steeper.slopes |= 1U << a;
+        steeper.derivatives |= 1U << a;
         shg_tensor terms = read_as(positions, field, windows, steeper);
         if (!shg_is_none(values)) terms = shg_mul(terms, values);
         along[a] = shg_sum_over(terms, SHG_DIMS(-1), false);
         /* A weight is linear along each axis. */
-        if (steeper.slopes == plan.slopes) along[a] = shg_full_like(along[a], 0);
+        if (steeper.derivatives == plan.derivatives) along[a] = shg_full_like(along[a], 0);
     }
     return shg_stack(along, windows->ndim - 1, -1);
 }

@@ -10,8 +10,8 @@
 
 typedef struct {
     int64_t reach;
-    bool travel;     /* some rank has a particle outside its window */
-    unsigned slopes; /* a bit for each axis along which the weights are differentiated */
+    bool travel;          /* some rank has a particle outside its window */
+    unsigned derivatives; /* a bit for each axis along which the weights are differentiated */
 } shg_cic_plan;
 
 /* Surveys the positions. One that is not finite fails the context. */
