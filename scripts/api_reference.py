@@ -3,64 +3,61 @@
 
 import re
 import textwrap
-from pathlib import Path
 
-HEADERS = Path(__file__).resolve().parent.parent / "include" / "shardgrad"
+from headers import Function, Header, read_headers
+
 INTRODUCTION = """\
 # API reference
 
 `scripts/api_reference.py` writes this page from the headers in `include/shardgrad`.
-`#include <shardgrad/shardgrad.h>` gives all of them.
+`#include <shardgrad/shardgrad.h>` gives all of them. Each function is of one of three kinds:
+
+| Kind | Who calls it | If it fails |
+|---|---|---|
+| Local | Any rank, at any time | The other ranks learn of it at their next agreed call, or sooner |
+| Collective | Every rank, in the same order | The same, so do not branch on what it returns |
+| Collective, agreed | Likewise | It fails on every rank, so you may branch on its status |
 """
-PLUMBING = re.compile(
-    r"^(#include .*|#ifndef SHARDGRAD_\w+|#define SHARDGRAD_\w+|SHG_(BEGIN|END)_DECLS)\n"
-    r"|^#define SHG_API .*\n|^#ifdef __cplusplus\n#define SHG_BEGIN_DECLS(.*\n)*?#endif\n"
-    r"|^#endif\n\Z",
-    re.MULTILINE,
-)
-COMMENT = re.compile(r"^/\*(.*?)\*/\n", re.MULTILINE | re.DOTALL)
+KINDS = {"local": "Local", "collective": "Collective", "agreed": "Collective, agreed"}
 
 
 def prose(comment: str) -> str:
     """Indented lines are examples, and stay as they are. Markdown must not read the rest."""
-    lines = [re.sub(r"^ \* ?", "", line) for line in comment.strip().splitlines()]
     escape = re.compile(r"(`[^`]*`)|([*<|\[])")
     return "\n".join(
         line if line.startswith("    ") else escape.sub(lambda m: m[1] or "\\" + m[2], line)
-        for line in lines
-    ).strip("\n")
+        for line in comment.splitlines()
+    )
 
 
 def code(text: str) -> str:
     """Lines that continued a declaration keep their place under its opening bracket."""
     marker = "SHG_API "
-
-    def unmarked(declaration: re.Match[str]) -> str:
-        return textwrap.dedent(" " * len(marker) + declaration[1]).lstrip()
-
-    return f"```c\n{re.sub(rf'{marker}([^;]*;)', unmarked, text.strip())}\n```"
+    if text.startswith(marker):
+        text = textwrap.dedent(text.replace(marker, " " * len(marker), 1)).lstrip()
+    return f"```c\n{text}\n```"
 
 
-def section(header: Path) -> list[str]:
-    """Each comment as prose, and each run of declarations as code."""
-    pieces = COMMENT.split(PLUMBING.sub("", header.read_text()))
-    blocks = []
-    for comment, declarations in zip(pieces[1::2], pieces[2::2]):
-        blocks.append(prose(comment))
-        if declarations.strip():
-            blocks.append(code(declarations))
-    return blocks
+def section(header: Header) -> list[str]:
+    blocks = [f"## {header.name}", prose(header.introduction)]
+    for each in header.declarations:
+        if each.name:
+            blocks.append(f"### {each.name}")
+        if isinstance(each, Function):
+            blocks += [code(each.text), f"*{KINDS[each.kind]}.* {prose(each.comment)}".strip()]
+        else:
+            blocks += [prose(each.comment), each.text and code(each.text)]
+    return [block for block in blocks if block]
 
 
 def main() -> None:
-    paths = [path for path in sorted(HEADERS.glob("*.h")) if path.name != "shardgrad.h"]
-    sections = {path: section(path) for path in paths}
+    headers = read_headers()
     print(INTRODUCTION, "| Header | Topic |", "|---|---|", sep="\n")
-    for path, blocks in sections.items():
-        topic = re.split(r"\.(?:\s|$)", blocks[0])[0].replace("\n", " ")
-        print(f"| [{path.name}](#{path.stem}h) | {topic} |")
-    for path, blocks in sections.items():
-        print(f"\n## {path.name}", *blocks, sep="\n\n")
+    for header in headers:
+        topic = re.split(r"\.(?:\s|$)", prose(header.introduction))[0].replace("\n", " ")
+        print(f"| [{header.name}](#{header.name.replace('.', '')}) | {topic} |")
+    for header in headers:
+        print("", "\n\n".join(section(header)), sep="\n")
 
 
 if __name__ == "__main__":

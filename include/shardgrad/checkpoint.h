@@ -11,7 +11,7 @@
 
 SHG_BEGIN_DECLS
 
-/* `loader` may be null. A failure or a kill leaves the earlier file intact. */
+/* Agreed. `loader` may be null. A failure or a kill leaves the earlier file intact. */
 SHG_API shg_status shg_checkpoint_save(const shg_optim *optim, const shg_loader *loader,
                                        const char *path);
 
@@ -21,8 +21,9 @@ typedef struct {
     int32_t reserved;
 } shg_checkpoint_opts;
 
-/* Restores into an optimiser of the same kind, whose parameters have the same names and shapes, and
- * into a loader, which may be null, with the same seed. If it fails, nothing has changed. */
+/* Agreed. Restores into an optimiser of the same kind, whose parameters have the same names and
+ * shapes, and into a loader, which may be null, with the same seed. If it fails, nothing has
+ * changed. */
 SHG_API shg_status shg_checkpoint_load(shg_optim *optim, shg_loader *loader, const char *path,
                                        const shg_checkpoint_opts *opts);
 

@@ -5,8 +5,8 @@
  *
  * A call that fails returns a poison handle or a status, and the context keeps the first message.
  * Later calls do nothing until the step ends or the error is cleared, so calls nest unchecked.
- * A failure may start on one rank, so branch only on what shg_step_end(), shg_check() or
- * shg_clear_error() returns. A call whose tensors are all SHG_NONE has no context to fail. */
+ * A failure may start on one rank, so branch only on the status of a call marked "Agreed", which
+ * fails on all ranks or on none. A call whose tensors are all SHG_NONE has no context to fail. */
 #ifndef SHARDGRAD_CONTEXT_H
 #define SHARDGRAD_CONTEXT_H
 
@@ -49,13 +49,13 @@ SHG_API int shg_threads(const shg_ctx *ctx);
 
 /* Opens a step: a scope with its own stretch of the tape. Steps do not nest. */
 SHG_API void shg_step_begin(shg_ctx *ctx);
-/* Frees the step's tensors and tape, and gives every rank the same verdict. After a failure, the
- * error and all accumulated gradients are dropped, so the next step starts clean. */
+/* Agreed. Frees the step's tensors and tape, and gives every rank the same verdict. After a
+ * failure, the error and all accumulated gradients are dropped, so the next step starts clean. */
 SHG_API shg_status shg_step_end(shg_ctx *ctx);
 
-/* Gives every rank the same verdict on the calls so far. An error stays in force. */
+/* Agreed. Gives every rank the same verdict on the calls so far. An error stays in force. */
 SHG_API shg_status shg_check(shg_ctx *ctx);
-/* As shg_check(), and then lets work go on. */
+/* Agreed. As shg_check(), and then lets work go on. */
 SHG_API shg_status shg_clear_error(shg_ctx *ctx);
 /* Local. The latest failure's message, or "". After a verdict it is the same on every rank. */
 SHG_API const char *shg_error(const shg_ctx *ctx);

@@ -47,7 +47,7 @@ typedef struct {
  */
 typedef shg_status shg_custom_kernel(const shg_custom_args *args);
 
-/* Return this from a kernel to fail with a printf-style message. One rank may fail alone. */
+/* Local. Return this from a kernel to fail with a printf-style message. */
 SHG_API __attribute__((format(printf, 2, 3))) shg_status
 shg_custom_fail(const shg_custom_args *args, const char *format, ...);
 

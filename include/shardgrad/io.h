@@ -23,8 +23,8 @@ SHG_BEGIN_DECLS
 SHG_API shg_tensor shg_load(shg_ctx *ctx, const char *source, shg_dtype dtype,
                             const shg_layout *layout);
 
-/* Writes a .npy file. Like every file that the library writes, it appears whole or not at all: a
- * failure or a kill leaves what was at `path` before. Every rank gets the same verdict. */
+/* Agreed. Writes a .npy file. Like every file that the library writes, it appears whole or not at
+ * all: a failure or a kill leaves what was at `path` before. */
 SHG_API shg_status shg_save(shg_tensor x, const char *path);
 
 typedef struct {
@@ -36,7 +36,7 @@ typedef struct {
     const char *key, *value;
 } shg_metadata;
 
-/* Writes a safetensors file. All text is UTF-8; rank 0's metadata is what is written. */
+/* Agreed. Writes a safetensors file. All text is UTF-8; rank 0's metadata is what is written. */
 SHG_API shg_status shg_save_many(shg_ctx *ctx, const char *path, const shg_named_tensor *tensors,
                                  int count, const shg_metadata *metadata, int metadata_count);
 
@@ -80,7 +80,7 @@ SHG_API shg_dtype shg_source_dtype(const shg_source *source);
 /* `count` samples, which are the entries of axis 0, from `first` on. */
 SHG_API shg_tensor shg_source_read(shg_source *source, int64_t first, int64_t count,
                                    shg_dtype dtype, const shg_layout *layout);
-/* Writes the whole source as a .npy file, a piece at a time. */
+/* Agreed. Writes the whole source as a .npy file, a piece at a time. */
 SHG_API shg_status shg_source_save(shg_source *source, shg_dtype dtype, const char *path);
 
 SHG_END_DECLS

@@ -39,8 +39,8 @@ SHG_API shg_optim *shg_adamw(shg_params *params, const shg_optim_opts *opts);
 /* Local. */
 SHG_API void shg_optim_free(shg_optim *optim);
 
-/* Updates each parameter that has a gradient, forgets the gradients, and advances the schedule.
- * If any rank has failed since the step began, no rank changes anything. */
+/* Agreed. Updates each parameter that has a gradient, forgets the gradients, and advances the
+ * schedule. If any rank has failed since the step began, no rank changes anything. */
 SHG_API shg_status shg_optim_step(shg_optim *optim);
 
 /* Local. The number of steps taken, and the rate of the next one. Both wait for the device. */

@@ -57,7 +57,8 @@ SHG_API shg_status shg_params_freeze(shg_params *params, const char *pattern, bo
  * file's metadata. shg_file_metadata() reads it back. */
 SHG_API shg_status shg_params_set_note(shg_params *params, const char *key, const char *text);
 
-/* Writes the tensors and notes to a safetensors file. If it fails, an earlier file is intact. */
+/* Agreed. Writes the tensors and notes to a safetensors file. If it fails, an earlier file is
+ * intact. */
 SHG_API shg_status shg_params_save(const shg_params *params, const char *path);
 
 typedef struct {
@@ -66,8 +67,8 @@ typedef struct {
     int32_t reserved;
 } shg_params_load_opts;
 
-/* Fills each tensor from the array of its name in a model file or a checkpoint, converted to its
- * type and layout. Other arrays are ignored. If it fails, nothing has changed. */
+/* Agreed. Fills each tensor from the array of its name in a model file or a checkpoint, converted
+ * to its type and layout. Other arrays are ignored. If it fails, nothing has changed. */
 SHG_API shg_status shg_params_load(shg_params *params, const char *path,
                                    const shg_params_load_opts *opts);
 

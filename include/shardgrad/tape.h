@@ -16,8 +16,8 @@ SHG_API shg_tensor shg_detach(shg_tensor x);
 SHG_API void shg_no_grad_begin(shg_ctx *ctx);
 SHG_API void shg_no_grad_end(shg_ctx *ctx);
 
-/* Adds the gradient of `loss`, a real tensor of one element, to each tensor that requires one,
- * summed over ranks. It frees the tape as it goes, so it runs once for each loss. */
+/* Agreed. Adds the gradient of `loss`, a real tensor of one element, to each tensor that requires
+ * one, summed over ranks. It frees the tape as it goes, so it runs once for each loss. */
 SHG_API shg_status shg_backward(shg_tensor loss);
 /* The gradient that shg_backward() has accumulated for `x`, which requires one, or zeros. */
 SHG_API shg_tensor shg_grad_of(shg_tensor x);

@@ -51,7 +51,8 @@ SHG_API shg_ctx *shg_ctx_of(shg_tensor x);
 
 /* The value of a real tensor of one element, on every rank. NaN after a failure. */
 SHG_API double shg_item(shg_tensor x);
-/* Gives every rank the whole tensor, in a host array of its type that holds `bytes` bytes. */
+/* Agreed. Gives every rank the whole tensor, in a host array of its type that holds `bytes`
+ * bytes. */
 SHG_API shg_status shg_to_global(shg_tensor x, void *data, size_t bytes);
 /* Local. Describes this rank's block, for reading until `x` is freed, or until it or a tensor made
  * from the same numbers, such as its reshape, is written. On a mesh axis where `x` is SHG_PARTIAL,
