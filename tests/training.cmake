@@ -1,6 +1,8 @@
 # Stored files, shg-fno, and the examples that train.
-target_compile_definitions(test_checkpoint PRIVATE
-                           SHG_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/stored")
+foreach(target test_checkpoint test_model)
+  target_compile_definitions(${target} PRIVATE
+                             SHG_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/stored")
+endforeach()
 
 if(TARGET shg-fno)
   set(fno ${PROJECT_SOURCE_DIR}/tools/fno)

@@ -16,6 +16,7 @@
 #include "shardgrad/layers.h"
 #include "shardgrad/layout.h"
 #include "shardgrad/loader.h"
+#include "shardgrad/model.h"
 #include "shardgrad/optim.h"
 #include "shardgrad/params.h"
 #include "shardgrad/particles.h"
