@@ -12,7 +12,7 @@ typedef struct {
 /* Times steps on random data, for about `seconds`. */
 bench_figures bench_time(bench *run, const bench_kind *kind, double seconds);
 
-/* Sets the sizes from the shapes in a --case file. */
+/* Sets the sizes from the metadata of a --case file, or else from its shapes. */
 void bench_case_sizes(bench *run, shg_file *given, const char *path);
 /* Runs one step on the file's data and parameters, and writes the loss and the gradients. */
 void bench_dump(bench *run, const bench_kind *kind, shg_file *given, const char *path);

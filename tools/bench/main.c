@@ -5,21 +5,28 @@
 
 #include "bench/driver.h"
 
-enum { LIST_SIZE = 2048, LINE_WIDTH = 80, MOST_GRID_AXES = 3 };
+enum { LIST_SIZE = 2048, LINE_WIDTH = 80, MAX_GRID_AXES = 3 };
 
 typedef struct {
     const char *workload, *case_path, *dump_path;
     bench_sizes sizes;
-    int tf32;
+    int tf32, dtype;
     double seconds;
 } request;
 
 /* The workload at `position` in all the families, or null. */
 static const bench_workload *workload_at(int position) {
-    static const bench_workload *const families[] = {
-        fno_workloads, conv_workloads,  particle_workloads,
-        fft_workloads, index_workloads, plain_workloads,
-        NULL};
+    static const bench_workload *const families[] = {fno_workloads,
+                                                     conv_workloads,
+                                                     particle_workloads,
+                                                     fft_workloads,
+                                                     index_workloads,
+                                                     plain_workloads,
+                                                     model_workloads,
+                                                     vit_workloads,
+                                                     flow_workloads,
+                                                     pinn_workloads,
+                                                     NULL};
     for (const bench_workload *const *family = families; *family; family++)
         for (const bench_workload *workload = *family; workload->name; workload++)
             if (position-- == 0) return workload;
@@ -46,10 +53,13 @@ static request read_request(cli_command *command, int argc, char **argv) {
         CLI_MESH_FLAG(command),
         CLI_DEVICE_FLAG(command),
         {"precision", "fp32|tf32", "of a GPU's float32 products", .choice = &asked.tf32},
+        {"dtype", "float32|float64", "of a network", .choice = &asked.dtype},
         {"seconds", "S", "about how long to measure", .real = &asked.seconds},
         {"grid", "AxB", "override the workload's grid", .sizes = &asked.sizes.grid},
         {"batch", "N", "override its batch size", .integer = &asked.sizes.batch, .min = 1},
         {"width", "N", "override its channels", .integer = &asked.sizes.width, .min = 1},
+        {"layers", "N", "override its layers, or its steps in time", .integer = &asked.sizes.layers,
+         .min = 1, .max = 1e6},
         {"modes", "N", "override its modes", .integer = &asked.sizes.modes, .min = 1},
         {"case", "IN", "run one step on this file from check.py", .text = &asked.case_path},
         {"dump", "OUT", "and write its loss and gradients here", .text = &asked.dump_path},
@@ -90,11 +100,12 @@ static int64_t overridden(cli_command *command, const char *flag, int64_t usual,
 }
 
 static bench_sizes chosen_sizes(cli_command *command, bench_sizes usual, bench_sizes asked) {
-    if (overridden(command, "grid", usual.grid.count, asked.grid.count) > MOST_GRID_AXES)
-        cli_misuse(command, "--grid takes 1 to %d sizes", MOST_GRID_AXES);
+    if (overridden(command, "grid", usual.grid.count, asked.grid.count) > MAX_GRID_AXES)
+        cli_misuse(command, "--grid takes 1 to %d sizes", MAX_GRID_AXES);
     return (bench_sizes){
         .batch = overridden(command, "batch", usual.batch, asked.batch),
         .width = overridden(command, "width", usual.width, asked.width),
+        .layers = overridden(command, "layers", usual.layers, asked.layers),
         .modes = overridden(command, "modes", usual.modes, asked.modes),
         .grid = asked.grid.count ? asked.grid : usual.grid,
     };
@@ -116,7 +127,7 @@ int main(int argc, char **argv) {
     const bench_workload *workload =
         asked.workload ? named_workload(&command, asked.workload) : NULL;
 
-    bench run = {.command = &command};
+    bench run = {.command = &command, .dtype = (shg_dtype)asked.dtype};
     run.ctx = cli_open(&command, SHG_OPTS(shg_ctx_opts, .allow_tf32 = asked.tf32,
                                           .timed_plans = !asked.case_path));
     run.params = shg_params_new(run.ctx);
@@ -125,6 +136,7 @@ int main(int argc, char **argv) {
     if (!workload) workload = workload_for_case(&command, given, asked.case_path);
     const bench_kind *kind = workload->kind;
     if (given && !kind->network) cli_misuse(&command, "--case needs a workload that is a network");
+    overridden(&command, "dtype", kind->network, asked.dtype);
     run.sizes = chosen_sizes(&command, workload->sizes, asked.sizes);
     run.state = calloc(1, kind->state_size + 1);
     if (!run.state) MPI_Abort(MPI_COMM_WORLD, 1);

@@ -4,7 +4,7 @@
 
 #include "bench/driver.h"
 
-enum { LONGEST_BURST = 50, FEWEST_BURSTS = 5, MOST_BURSTS = 1 << 20 };
+enum { LONGEST_BURST = 50, FEWEST_BURSTS = 5, MAX_BURSTS = 1 << 20 };
 static const double BURST_SECONDS = 0.1;
 
 typedef struct {
@@ -21,7 +21,7 @@ shg_dims bench_field_shape(const bench *run, int64_t channels) {
 }
 
 static shg_tensor random_field(bench *run, int64_t channels) {
-    return shg_normal(run->ctx, SHG_F32, bench_field_shape(run, channels),
+    return shg_normal(run->ctx, run->dtype, bench_field_shape(run, channels),
                       cli_layout(run->ctx, (int)run->sizes.grid.count), shg_next_key(run->ctx));
 }
 
@@ -61,10 +61,10 @@ static int by_value(const void *a, const void *b) {
 
 static void time_bursts(const stepper *steps, double seconds, bench_figures *figures) {
     int burst = (int)fmax(1, fmin(LONGEST_BURST, BURST_SECONDS / time_burst(steps, 1)));
-    double *times = malloc(MOST_BURSTS * sizeof *times), spent = 0;
+    double *times = malloc(MAX_BURSTS * sizeof *times), spent = 0;
     if (!times) MPI_Abort(MPI_COMM_WORLD, 1);
     int count = 0;
-    while (count < FEWEST_BURSTS || (spent < seconds && count < MOST_BURSTS)) {
+    while (count < FEWEST_BURSTS || (spent < seconds && count < MAX_BURSTS)) {
         times[count] = time_burst(steps, burst);
         spent += times[count++];
     }

@@ -2,40 +2,20 @@
 #include "bench/bench.h"
 
 typedef struct {
-    shg_tensor weight, bias;
-} layer;
-
-typedef struct {
-    layer lift, convs[BENCH_LAYERS], out;
+    bench_layer lift, convs[BENCH_LAYERS], out;
 } network;
-
-/* `axes` of the weight hold taps. A pointwise layer has none. */
-static layer add_layer(bench *run, const char *name, int64_t outputs, int64_t inputs,
-                       int64_t axes) {
-    shg_dims shape = {2 + axes, {outputs, inputs, 3, 3, 3}};
-    shg_param_opts opts = {.size = sizeof opts, .fan_in = inputs};
-    for (int a = 0; a < axes; a++) opts.fan_in *= 3;
-    char weight[32], bias[32];
-    snprintf(weight, sizeof weight, "%s.w", name);
-    snprintf(bias, sizeof bias, "%s.b", name);
-    layer made = {.weight = shg_param(run->params, weight, shape, &opts)};
-    made.bias = shg_param(run->params, bias, SHG_DIMS(outputs), &opts);
-    return made;
-}
 
 static void prepare(bench *run) {
     network *net = run->state;
     int64_t width = run->sizes.width;
-    net->lift = add_layer(run, "lift", width, BENCH_IN_CHANNELS, 0);
-    for (int i = 0; i < BENCH_LAYERS; i++) {
-        char name[16];
-        snprintf(name, sizeof name, "conv%d", i);
-        net->convs[i] = add_layer(run, name, width, width, run->sizes.grid.count);
-    }
-    net->out = add_layer(run, "out", 1, width, 0);
+    shg_dims kernel = {2 + run->sizes.grid.count, {width, width, 3, 3, 3}};
+    net->lift = bench_add_layer(run, SHG_DIMS(width, BENCH_IN_CHANNELS), "lift");
+    for (int i = 0; i < BENCH_LAYERS; i++)
+        net->convs[i] = bench_add_layer(run, kernel, "conv%d", i);
+    net->out = bench_add_layer(run, SHG_DIMS(1, width), "out");
 }
 
-static shg_tensor pointwise(layer by, shg_tensor x) {
+static shg_tensor pointwise(bench_layer by, shg_tensor x) {
     shg_dims shape = {shg_shape(x).count,
                       {shg_size(by.weight, 0), shg_size(by.weight, 1), 1, 1, 1}};
     return shg_conv(x, shg_reshape(by.weight, shape), by.bias, NULL);

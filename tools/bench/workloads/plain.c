@@ -4,27 +4,13 @@
 enum { CHAIN_LENGTH = 1000, NAME_SIZE = 32 };
 
 typedef struct {
-    shg_tensor weight, bias;
-} linear;
-
-typedef struct {
-    linear lift, skip[BENCH_LAYERS], hidden, out;
+    bench_layer lift, skip[BENCH_LAYERS], hidden, out;
     shg_tensor spectral[BENCH_LAYERS];
     shg_tensor kept_bins; /* of the spectrum's rows */
 } network;
 
-static linear new_linear(bench *run, const char *stem, int64_t inputs, int64_t outputs) {
-    char weight[NAME_SIZE], bias[NAME_SIZE];
-    snprintf(weight, sizeof weight, "%s.w", stem);
-    snprintf(bias, sizeof bias, "%s.b", stem);
-    linear layer = {.weight = shg_param(run->params, weight, SHG_DIMS(outputs, inputs), NULL)};
-    layer.bias =
-        shg_param(run->params, bias, SHG_DIMS(outputs), SHG_OPTS(shg_param_opts, .fan_in = inputs));
-    return layer;
-}
-
 /* On a (batch, channels, points) tensor. */
-static shg_tensor apply_linear(linear layer, shg_tensor x) {
+static shg_tensor apply_linear(bench_layer layer, shg_tensor x) {
     return shg_add(shg_matmul(layer.weight, x), shg_unsqueeze(layer.bias, 1));
 }
 
@@ -34,13 +20,11 @@ static shg_tensor flatten(shg_tensor x) {
 
 static void prepare_trunk(bench *run, int64_t last_width) {
     network *net = run->state;
-    net->lift = new_linear(run, "lift", BENCH_IN_CHANNELS, run->sizes.width);
-    for (int i = 0; i < BENCH_LAYERS; i++) {
-        char stem[NAME_SIZE];
-        snprintf(stem, sizeof stem, "skip%d", i);
-        net->skip[i] = new_linear(run, stem, run->sizes.width, run->sizes.width);
-    }
-    net->out = new_linear(run, "out", last_width, 1);
+    int64_t width = run->sizes.width;
+    net->lift = bench_add_layer(run, SHG_DIMS(width, BENCH_IN_CHANNELS), "lift");
+    for (int i = 0; i < BENCH_LAYERS; i++)
+        net->skip[i] = bench_add_layer(run, SHG_DIMS(width, width), "skip%d", i);
+    net->out = bench_add_layer(run, SHG_DIMS(1, last_width), "out");
 }
 
 static void prepare_mlp(bench *run) {
@@ -61,13 +45,14 @@ static void prepare_fno(bench *run) {
     if (grid.count != 2 || grid.at[0] < 2 * modes || grid.at[1] < 2 * modes)
         cli_misuse(run->command, "--grid needs two axes here, each of at least twice --modes");
     prepare_trunk(run, BENCH_HIDDEN);
-    net->hidden = new_linear(run, "hidden", width, BENCH_HIDDEN);
+    net->hidden = bench_add_layer(run, SHG_DIMS(BENCH_HIDDEN, width), "hidden");
     for (int i = 0; i < BENCH_LAYERS; i++) {
         char name[NAME_SIZE];
         snprintf(name, sizeof name, "spectral%d", i);
-        net->spectral[i] = shg_param(
-            run->params, name, SHG_DIMS(width, width, 2 * modes, modes),
-            SHG_OPTS(shg_param_opts, .dtype = SHG_C64, .scale = 1 / (double)(width * width)));
+        net->spectral[i] =
+            shg_param(run->params, name, SHG_DIMS(width, width, 2 * modes, modes),
+                      SHG_OPTS(shg_param_opts, .dtype = run->dtype == SHG_F64 ? SHG_C128 : SHG_C64,
+                               .scale = 1 / (double)(width * width)));
     }
     shg_tensor low = shg_arange(run->ctx, SHG_I64, modes, NULL);
     shg_tensor high = shg_add_scalar(low, (double)(grid.at[0] - modes));
