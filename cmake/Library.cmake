@@ -11,7 +11,8 @@ target_link_libraries(shg_internal INTERFACE MPI::MPI_C OpenMP::OpenMP_C m)
 
 file(GLOB_RECURSE shg_sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB_RECURSE shg_tuned_sources CONFIGURE_DEPENDS src/*.tuned.c)
-list(REMOVE_ITEM shg_sources ${shg_tuned_sources})
+file(GLOB_RECURSE shg_real_sources CONFIGURE_DEPENDS src/*.real.c)
+list(REMOVE_ITEM shg_sources ${shg_tuned_sources} ${shg_real_sources})
 set(shg_object_libraries shg_objects)
 
 # Each file in cmake/deps finds one dependency and adds it to shg_internal. It may also edit
@@ -23,14 +24,6 @@ endforeach()
 
 add_library(shg_objects OBJECT ${shg_sources})
 target_link_libraries(shg_objects PRIVATE shg_internal)
-
-function(shg_add_tuned isa)
-  add_library(shg_${isa} OBJECT ${shg_tuned_sources})
-  target_link_libraries(shg_${isa} PRIVATE shg_internal)
-  target_compile_options(shg_${isa} PRIVATE -ffp-contract=fast -fno-math-errno -fno-trapping-math
-                                            ${ARGN})
-  set(shg_object_libraries ${shg_object_libraries} shg_${isa} PARENT_SCOPE)
-endfunction()
 
 set(shg_flags_avx2 -DSHG_BUILD_AVX2 -mavx2 -mfma -mtune=haswell)
 set(shg_flags_avx512 -DSHG_BUILD_AVX512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma
@@ -45,9 +38,24 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   set(shg_isas baseline)
 endif()
-foreach(isa IN LISTS shg_isas)
-  shg_add_tuned(${isa} ${shg_flags_${isa}})
-endforeach()
+
+# Builds each *.tuned.c for every instruction set, and each *.real.c for every precision as well, as
+# src/kernels/cpu/real.h describes. The names of the object libraries are appended to `list`.
+function(shg_add_tuned list prefix tuned_sources real_sources)
+  foreach(isa IN LISTS shg_isas)
+    add_library(${prefix}_${isa} OBJECT ${tuned_sources} ${real_sources})
+    add_library(${prefix}_${isa}_f64 OBJECT ${real_sources})
+    target_compile_definitions(${prefix}_${isa}_f64 PRIVATE SHG_BUILD_F64)
+    foreach(target ${prefix}_${isa} ${prefix}_${isa}_f64)
+      target_link_libraries(${target} PRIVATE shg_internal)
+      target_compile_options(${target} PRIVATE -ffp-contract=fast -fno-math-errno
+                                               -fno-trapping-math ${shg_flags_${isa}})
+      list(APPEND ${list} ${target})
+    endforeach()
+  endforeach()
+  set(${list} ${${list}} PARENT_SCOPE)
+endfunction()
+shg_add_tuned(shg_object_libraries shg "${shg_tuned_sources}" "${shg_real_sources}")
 
 list(TRANSFORM shg_object_libraries REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>"
      OUTPUT_VARIABLE shg_objects)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { WORK_PER_THREAD = 1 << 15, CROSSED_COLS = 64 };
+enum { CROSSED_COLS = 64 };
 
 typedef struct {
     shg_block blocks[SHG_WALK_BLOCKS];
@@ -11,25 +11,6 @@ typedef struct {
     shg_tile_fn *visit;
     const void *arg;
 } walk;
-
-int shg_threads_for(const shg_device *device, double work) {
-    double wanted = work / WORK_PER_THREAD;
-    /* All or one: OpenMP runtimes end and restart threads when a team changes size. */
-    return wanted < 2 || device->threads < 1 ? 1 : device->threads;
-}
-
-void shg_run_shares(int shares, int64_t tasks, shg_share_fn *run, const void *arg) {
-    if (shares == 1 || tasks == 1) {
-        run(0, tasks, 0, arg);
-        return;
-    }
-#pragma omp parallel for num_threads(shares) schedule(static)
-    for (int share = 0; share < shares; share++) {
-        int64_t first = shg_even_offset(tasks, shares, share);
-        int64_t end = shg_even_offset(tasks, shares, share + 1);
-        if (first < end) run(first, end, share, arg);
-    }
-}
 
 static void swap(int64_t *a, int64_t *b) {
     int64_t kept = *a;
@@ -78,8 +59,8 @@ static void visit_tile(const walk *w, const int64_t *index) {
     w->visit(&tile, w->arg);
 }
 
-static void visit_share(int64_t first, int64_t end, int share, const void *arg) {
-    (void)share;
+static void visit_range(int64_t first, int64_t end, int thread, const void *arg) {
+    (void)thread;
     const walk *w = arg;
     int64_t index[SHG_MAX_DIMS] = {0}, rest = first;
     for (int d = w->ndim - 1; d >= 0 && rest > 0; d--) {
@@ -116,6 +97,6 @@ void shg_walk(const shg_device *device, const shg_block *blocks, int count, int 
     w.extent[last] = shg_min_i64(shape[last], widest);
     if (last > 0) w.extent[last - 1] = SHG_TILE_ELEMENTS / w.extent[last];
     for (int d = 0; d <= last; d++) w.tiles[d] = shg_ceil_div(shape[d], w.extent[d]);
-    shg_run_shares(shg_threads_for(device, (double)elements * cost), shg_product(w.tiles, w.ndim),
-                   visit_share, &w);
+    shg_parallel_for(shg_threads_for(device, (double)elements * cost), shg_product(w.tiles, w.ndim),
+                     visit_range, &w);
 }

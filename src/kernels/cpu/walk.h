@@ -3,7 +3,7 @@
 #ifndef SHG_KERNELS_CPU_WALK_H
 #define SHG_KERNELS_CPU_WALK_H
 
-#include "device/device.h"
+#include "kernels/cpu/parallel.h"
 
 enum { SHG_WALK_BLOCKS = 4, SHG_TILE_ELEMENTS = 2048 };
 
@@ -26,12 +26,7 @@ typedef void shg_tile_fn(const shg_tile *tile, const void *arg);
 void shg_walk(const shg_device *device, const shg_block *blocks, int count, int cost,
               shg_tile_fn *visit, const void *arg);
 
-/* How many threads to start for this many additions' worth of work. */
-int shg_threads_for(const shg_device *device, double work);
-
-/* Calls run(first, end, share, arg) for `shares` even shares of `tasks`, each on a thread. */
-typedef void shg_share_fn(int64_t first, int64_t end, int share, const void *arg);
-void shg_run_shares(int shares, int64_t tasks, shg_share_fn *run, const void *arg);
+#define shg_run_shares shg_parallel_for
 
 static inline void *shg_matrix_at(const shg_matrix *matrix, int64_t row, int64_t col) {
     int64_t at = row * matrix->row_step + col * matrix->col_step;

@@ -7,8 +7,8 @@
 #ifndef SHG_KERNELS_FNO_DFT_BASIS_H
 #define SHG_KERNELS_FNO_DFT_BASIS_H
 
-#include "kernels/cpu/arena.h"
-#include "kernels/cpu/panel.h"
+#include "kernels/fno/panel.h"
+#include "kernels/fno/scratch.h"
 
 enum { SHG_LAST_AXIS = SHG_MAX_GRID - 1 };
 

@@ -1,7 +1,7 @@
 /* The FNO head and its gradients, a tile of points at a time. A tile's hidden values never leave
  * the cache. Their rows are padded to whole vectors, with weights of zero. */
-#include "kernels/cpu/arena.h"
-#include "kernels/cpu/panel.h"
+#include "kernels/fno/panel.h"
+#include "kernels/fno/scratch.h"
 
 enum { TILE = 48 };
 

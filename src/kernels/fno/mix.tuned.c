@@ -2,7 +2,7 @@
  *
  * Neighbouring matrix elements lie far apart, often by a power of two, so a stretch of the modes is
  * first copied to where a tile's operands are side by side. */
-#include "kernels/cpu/arena.h"
+#include "kernels/fno/scratch.h"
 
 enum {
     ROWS = 4,

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "kernels/axes.h"
-#include "kernels/cpu/gemm.h"
+#include "kernels/matmul/gemm.h"
 
 /* A task is a tile of one result. DEPTH counts reals. */
 enum {

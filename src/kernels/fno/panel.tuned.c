@@ -1,6 +1,6 @@
 /* Each product is cut into tiles whose sums stay in registers. The shape of a tile is a constant in
  * every function here, so each shape compiles to a loop of its own. */
-#include "kernels/cpu/panel.h"
+#include "kernels/fno/panel.h"
 
 enum { MAX_ROWS = 6, MAX_PAIRS = 3, MAX_VECTORS = SHG_REGISTERS == 32 ? 4 : 3 };
 

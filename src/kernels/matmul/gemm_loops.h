@@ -1,8 +1,8 @@
 /* The body of gemm.h's functions. The including file defines SHG_GEMM_REAL. */
-#ifndef SHG_KERNELS_CPU_GEMM_LOOPS_H
-#define SHG_KERNELS_CPU_GEMM_LOOPS_H
+#ifndef SHG_KERNELS_OLD_GEMM_LOOPS_H
+#define SHG_KERNELS_OLD_GEMM_LOOPS_H
 
-#include "kernels/cpu/gemm.h"
+#include "kernels/matmul/gemm.h"
 
 #ifndef SHG_GEMM_REAL
 #define SHG_GEMM_REAL float

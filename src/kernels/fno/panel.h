@@ -3,8 +3,8 @@
  * Vectors run along the columns. The left operand is read a number at a time, with any strides. The
  * right one is read in whole vectors, so there must be a vector of memory after each of its rows.
  */
-#ifndef SHG_KERNELS_CPU_PANEL_H
-#define SHG_KERNELS_CPU_PANEL_H
+#ifndef SHG_KERNELS_OLD_PANEL_H
+#define SHG_KERNELS_OLD_PANEL_H
 
 #include "kernels/cpu/vmath.h"
 

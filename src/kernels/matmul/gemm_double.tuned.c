@@ -1,5 +1,5 @@
 #define SHG_GEMM_REAL double
-#include "kernels/cpu/gemm_loops.h"
+#include "kernels/matmul/gemm_loops.h"
 
 void SHG_THIS_ISA(shg_gemm_double)(const shg_gemm *g) {
     multiply(g);
