@@ -126,7 +126,7 @@ void shg_zero_grad(shg_tensor x) {
 }
 
 /* Whether the tape followed `x` when `y` was made. */
-static bool watched_for(const shg_value *x, const shg_value *y) {
+static bool tracked_for(const shg_value *x, const shg_value *y) {
     if (!x->requires_grad) return shg_value_tracked(x);
     const shg_node *node = shg_value_tracked(y) && !y->requires_grad ? (shg_node *)y->origin : NULL;
     return !node || x->leaf_since <= node->number + 1;
@@ -137,7 +137,7 @@ static void choose_targets(shg_ctx *ctx, shg_pass *pass, const shg_value *root,
     pass->targets = shg_host_alloc(&ctx->world, (size_t)count * sizeof(shg_target));
     for (int i = 0; i < count && !shg_failed(ctx); i++) {
         shg_value *value = xs[i].ctx == ctx ? shg_get(xs[i], pass->name) : NULL;
-        if (value && watched_for(value, root))
+        if (value && tracked_for(value, root))
             pass->targets[pass->target_count++].source = shg_upstream_of(value);
         else
             shg_fail(ctx, SHG_ERR_USAGE,

@@ -101,11 +101,11 @@ static shg_node *node_new(const shg_call *call, shg_value *const *inputs, size_t
 void shg_record(const shg_call *call, shg_value *const *inputs, shg_value *const *outputs,
                 size_t attrs_size) {
     shg_ctx *ctx = call->ctx;
-    shg_node *node = ctx->tape.replaying ? shg_region_match(ctx, call) : NULL;
+    shg_node *node = ctx->tape.recomputing ? shg_region_match(ctx, call) : NULL;
     if (!node) node = node_new(call, inputs, attrs_size);
     if (!node) return;
     node->origin.refs++;
-    if (ctx->tape.region && !ctx->tape.replaying) shg_region_join(ctx, node);
+    if (ctx->tape.region && !ctx->tape.recomputing) shg_region_join(ctx, node);
 
     for (int i = 0; i < node->input_count; i++)
         if (shg_node_saves(node, i) && !node->saved[i].value)

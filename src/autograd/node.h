@@ -50,7 +50,7 @@ void shg_node_spend(shg_ctx *ctx, shg_node *node);
 /* Takes off the tape all nodes from `number` on. Their results become constants. */
 void shg_expire_nodes(shg_ctx *ctx, uint64_t number);
 
-/* While a stretch runs again: the node that this call made the first time, if it is still of use.
+/* While a region runs again: the node that this call made the first time, if it is still of use.
  */
 shg_node *shg_region_match(shg_ctx *ctx, const shg_call *call);
 /* Each time: notes an op's input, so that a write to it between the runs is noticed. */
@@ -59,6 +59,6 @@ void shg_region_read(shg_region *region, const shg_value *value);
 void shg_region_join(shg_ctx *ctx, shg_node *node);
 void shg_region_leave(shg_ctx *ctx, shg_node *node);
 /* Brings back what the region's nodes saved, unless it is there. */
-void shg_region_replay(shg_ctx *ctx, shg_region *region);
+void shg_region_recompute(shg_ctx *ctx, shg_region *region);
 
 #endif

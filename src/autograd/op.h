@@ -86,7 +86,7 @@ shg_tensor shg_to_sharding(shg_tensor x, const shg_sharding *sharding);
 shg_tensor shg_to_dtype(shg_tensor x, shg_dtype dtype);
 /* Takes the pending sums. Do this once where several ops will read `x`. */
 shg_tensor shg_reduce_partial(shg_tensor x);
-/* Sums over the axes that broadcasting `sharding`'s shape would add or stretch. */
+/* Sums over the axes that broadcasting `sharding`'s shape would add or repeat. */
 shg_tensor shg_sum_to(shg_tensor x, const shg_sharding *sharding);
 
 /* A new handle to the values of `x`, for a public op that has nothing to do. Differentiable. */

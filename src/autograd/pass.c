@@ -130,7 +130,7 @@ static shg_tensor unpack(const walk *w, shg_node *node, int operand) {
     shg_ctx *ctx = w->ctx;
     if (!shg_node_saves(node, operand)) return SHG_NONE;
     const shg_saved *saved = &node->saved[operand];
-    if (!saved->value && node->region) shg_region_replay(ctx, node->region);
+    if (!saved->value && node->region) shg_region_recompute(ctx, node->region);
     if (shg_failed(ctx) || !saved->value) return shg_poison(ctx);
     if (saved->value->version != saved->version)
         return shg_fail(ctx, SHG_ERR_USAGE,

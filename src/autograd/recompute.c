@@ -1,19 +1,19 @@
-/* Recomputation. A stretch is recorded as usual, and then its nodes drop what they saved. When the
- * backward pass needs any of it, the stretch runs again and each call refills its old node. */
+/* Recomputation. A region is recorded as usual, and then its nodes drop what they saved. When the
+ * backward pass needs any of it, the region runs again and each call refills its old node. */
 #include <stdlib.h>
 
 #include "autograd/node.h"
 
 struct shg_region {
     int refs; /* its nodes, and whoever is running it */
-    shg_stretch stretch;
+    shg_stretch function;
     void *user, *user_copy;
     uint64_t keys_drawn;
     uint64_t writes; /* the sum of the versions of all that its latest run has read */
     int evaluating, input_count, output_count;
     shg_saved *inputs;
     shg_node **nodes; /* in the order recorded; null once one is of no more use */
-    int node_count, node_capacity, replayed;
+    int node_count, node_capacity, matched;
 };
 
 static void region_unref(shg_ctx *ctx, shg_region *region) {
@@ -70,7 +70,7 @@ static bool same_specs(const shg_spec *a, const shg_spec *b, int count) {
 
 shg_node *shg_region_match(shg_ctx *ctx, const shg_call *call) {
     shg_region *region = ctx->tape.region;
-    int place = region->replayed++;
+    int place = region->matched++;
     shg_node *node = place < region->node_count ? region->nodes[place] : NULL;
     if (!node) return NULL;
     if (node->op == call->op && node->input_count == call->input_count &&
@@ -82,7 +82,7 @@ shg_node *shg_region_match(shg_ctx *ctx, const shg_call *call) {
     return NULL;
 }
 
-void shg_region_replay(shg_ctx *ctx, shg_region *region) {
+void shg_region_recompute(shg_ctx *ctx, shg_region *region) {
     size_t count = (size_t)region->input_count + (size_t)region->output_count;
     shg_tensor *handles =
         shg_failed(ctx) ? NULL : shg_host_alloc(&ctx->world, count * sizeof *handles);
@@ -101,21 +101,21 @@ void shg_region_replay(shg_ctx *ctx, shg_region *region) {
     uint64_t keys_drawn = ctx->keys_drawn, writes = region->writes;
     ctx->keys_drawn = region->keys_drawn;
     tape->region = region;
-    tape->replaying = true;
+    tape->recomputing = true;
     tape->no_grad = 0;
     tape->evaluating = region->evaluating;
     tape->backward_of = NULL;
-    region->replayed = 0;
+    region->matched = 0;
     region->writes = 0;
-    if (!shg_failed(ctx)) region->stretch(handles, handles + region->input_count, region->user);
-    if (region->replayed != region->node_count) fail_unlike(ctx);
+    if (!shg_failed(ctx)) region->function(handles, handles + region->input_count, region->user);
+    if (region->matched != region->node_count) fail_unlike(ctx);
     if (region->writes != writes)
         shg_fail(ctx, SHG_ERR_USAGE,
                  "recompute: a tensor that the stretch reads has since been overwritten; write to "
                  "it after the backward pass");
     region->writes = writes;
     tape->region = outer.region;
-    tape->replaying = outer.replaying;
+    tape->recomputing = outer.recomputing;
     tape->no_grad = outer.no_grad;
     tape->evaluating = outer.evaluating;
     tape->backward_of = outer.backward_of;
@@ -155,14 +155,14 @@ static void drop_saved(shg_ctx *ctx, const shg_region *region) {
 static void run_first(shg_ctx *ctx, shg_region *region, const shg_tensor *inputs,
                       shg_tensor *outputs) {
     shg_tape *tape = &ctx->tape;
-    /* A stretch inside another is part of the outer one. */
+    /* A region inside another is part of the outer one. */
     bool outermost = !tape->region && !tape->no_grad;
     shg_tensor *results =
         shg_host_alloc(&ctx->world, (size_t)region->output_count * sizeof *results);
     if (!results) return;
     shg_scope_begin(ctx);
     if (outermost) tape->region = region;
-    region->stretch(inputs, results, region->user);
+    region->function(inputs, results, region->user);
     if (outermost) tape->region = NULL;
     for (int o = 0; o < region->output_count; o++)
         outputs[o] = shg_is_none(results[o]) ? SHG_NONE : shg_pass_out(shg_identity(results[o]));
@@ -171,16 +171,16 @@ static void run_first(shg_ctx *ctx, shg_region *region, const shg_tensor *inputs
     free(results);
 }
 
-shg_status shg_recompute(shg_stretch stretch, const shg_tensor *inputs, int input_count,
+shg_status shg_recompute(shg_stretch function, const shg_tensor *inputs, int input_count,
                          shg_tensor *outputs, int output_count, void *user, size_t user_size) {
     shg_ctx *ctx = NULL;
     for (int i = 0; inputs && i < input_count && !ctx; i++) ctx = inputs[i].ctx;
-    if (!stretch || !outputs || output_count < 1 || (user_size > 0 && !user))
+    if (!function || !outputs || output_count < 1 || (user_size > 0 && !user))
         shg_fail(ctx, SHG_ERR_ARGUMENT, "recompute: give a function, its data and its outputs");
     shg_region *region = shg_failed(ctx) ? NULL : shg_host_alloc(&ctx->world, sizeof *region);
     if (region) {
         *region = (shg_region){.refs = 1,
-                               .stretch = stretch,
+                               .function = function,
                                .user = user,
                                .keys_drawn = ctx->keys_drawn,
                                .evaluating = ctx->tape.evaluating,

@@ -1,4 +1,4 @@
-/* A step: a scope, a stretch of the tape, and one verdict. */
+/* A step: a scope and a range of the tape, which end with one agreement on errors. */
 #include "autograd/node.h"
 #include "tensor/layout.h"
 

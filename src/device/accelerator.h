@@ -4,7 +4,7 @@
 
 #include "device/device.h"
 
-enum { SHG_DEVICE_ID_BYTES = 16, SHG_LINK_TOKEN_BYTES = 128 };
+enum { SHG_DEVICE_ID_BYTES = 16, SHG_UNIQUE_ID_BYTES = 128 };
 
 typedef struct {
     int peer; /* another rank, at most once in each direction */
@@ -13,18 +13,19 @@ typedef struct {
     int64_t bytes;
 } shg_message;
 
-/* Direct links among devices. Traffic joins the device's queue, and the host does not wait. */
+/* NCCL, which moves memory straight between devices. Its work joins the device's queue, and the
+ * host does not wait. */
 typedef struct {
-    /* Bytes that differ between any two devices. False if this one cannot be linked. */
+    /* Bytes that differ between any two devices. False if NCCL is not available. */
     bool (*identify)(shg_device *device, char id[SHG_DEVICE_ID_BYTES]);
-    /* One member makes a token, and then all join with it. Joining gives null on failure. */
-    bool (*invite)(shg_device *device, char token[SHG_LINK_TOKEN_BYTES]);
-    void *(*join)(shg_device *device, const char *token, int members, int member);
-    void (*leave)(shg_device *device, void *link);
-    void (*transfer)(shg_device *device, void *link, const shg_message *messages, int count);
+    /* One member makes an id, and all make their communicator from it. That is null on failure. */
+    bool (*make_unique_id)(shg_device *device, char unique_id[SHG_UNIQUE_ID_BYTES]);
+    void *(*comm_init)(shg_device *device, const char *unique_id, int members, int member);
+    void (*comm_destroy)(shg_device *device, void *comm);
+    void (*transfer)(shg_device *device, void *comm, const shg_message *messages, int count);
     /* In place, for float32, float64 or int64. */
-    void (*sum)(shg_device *device, void *link, void *data, shg_dtype dtype, int64_t count);
-} shg_links;
+    void (*all_reduce)(shg_device *device, void *comm, void *data, shg_dtype dtype, int64_t count);
+} shg_nccl;
 
 typedef struct shg_accelerator {
     /* Host memory that uploads and downloads reach fastest. */
@@ -32,16 +33,17 @@ typedef struct shg_accelerator {
     void (*free_pinned)(shg_device *device, void *memory);
 
     /* Work queued between the first two is run once, and returned as a graph to run again. If the
-     * host took part meanwhile (an upload, a download, a wait), it is run but the graph is null. */
+     * host took part in between (an upload, a download, a wait), it is run but the graph is null.
+     */
     void (*record)(shg_device *device);
     void *(*finish)(shg_device *device);
     void (*replay)(shg_device *device, void *graph);
     void (*forget)(shg_device *device, void *graph);
 
-    /* Names a stretch of work for the vendor's profiler. A null name ends the latest one. */
+    /* Names a range of work for the vendor's profiler. A null name ends the latest one. */
     void (*mark)(const char *name);
 
-    const shg_links *links; /* null if there are none */
+    const shg_nccl *nccl; /* null if there is none */
 } shg_accelerator;
 
 #endif

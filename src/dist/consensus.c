@@ -1,6 +1,6 @@
 /* How ranks learn that one of them has failed.
  *
- * Every agreement is the same small all-reduce. A rank that fails posts its vote and its report at
+ * Every agreement is the same small all-reduce. A rank that fails posts its state and its report at
  * once, without waiting, and they match whichever agreement the others reach next. From then on no
  * rank posts anything until all have recovered, so the collectives stay in step. */
 #include <stdarg.h>
@@ -9,7 +9,7 @@
 #include "dist/transport.h"
 
 /* The largest hash and the largest complement agree only if all hashes are equal. */
-enum { FAILED, HASH, COMPLEMENT, STAYING, LEAVING };
+enum { FAILED, HASH, COMPLEMENT, WORKING, CLOSING };
 
 // NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature
 static void merge_reports(void *in, void *inout, int *count, MPI_Datatype *type) {
@@ -34,15 +34,15 @@ void shg_consensus_close(shg_consensus *consensus) {
     MPI_Type_free(&consensus->report_type);
 }
 
-static void post_vote(shg_world *world, bool leaving) {
+static void post_state(shg_world *world, bool closing) {
     shg_consensus *consensus = &world->consensus;
-    consensus->vote[FAILED] = world->status != SHG_OK;
-    consensus->vote[HASH] = (int64_t)(world->calls >> 1);
-    consensus->vote[COMPLEMENT] = ~consensus->vote[HASH];
-    consensus->vote[STAYING] = !leaving;
-    consensus->vote[LEAVING] = leaving;
-    MPI_Iallreduce(MPI_IN_PLACE, consensus->vote, SHG_LENGTH(consensus->vote), MPI_INT64_T, MPI_MAX,
-                   world->comm, &consensus->requests[0]);
+    consensus->state[FAILED] = world->status != SHG_OK;
+    consensus->state[HASH] = (int64_t)(world->calls >> 1);
+    consensus->state[COMPLEMENT] = ~consensus->state[HASH];
+    consensus->state[WORKING] = !closing;
+    consensus->state[CLOSING] = closing;
+    MPI_Iallreduce(MPI_IN_PLACE, consensus->state, SHG_LENGTH(consensus->state), MPI_INT64_T,
+                   MPI_MAX, world->comm, &consensus->requests[0]);
 }
 
 static void post_report(shg_world *world) {
@@ -54,7 +54,7 @@ static void post_report(shg_world *world) {
     consensus->posted = true;
 }
 
-static void take_report(shg_world *world) {
+static void wait_for_report(shg_world *world) {
     shg_consensus *consensus = &world->consensus;
     shg_wait(world, consensus->requests, 2);
     consensus->posted = false;
@@ -77,42 +77,42 @@ shg_status shg_world_fail(shg_world *world, shg_status status, const char *forma
     world->failure = failure;
     world->status = status;
     if (world->mesh.ranks > 1) {
-        post_vote(world, false);
+        post_state(world, false);
         post_report(world);
     }
     return status;
 }
 
 /* Returns whether no rank has failed. Otherwise this one takes on the failure. */
-static bool hold_vote(shg_world *world, bool leaving) {
-    post_vote(world, leaving);
+static bool reach_consensus(shg_world *world, bool closing) {
+    post_state(world, closing);
     shg_wait(world, world->consensus.requests, 1);
-    if (!world->consensus.vote[FAILED]) return true;
+    if (!world->consensus.state[FAILED]) return true;
     post_report(world);
-    take_report(world);
+    wait_for_report(world);
     return false;
 }
 
 bool shg_agree(shg_world *world) {
     if (world->device->broken) shg_world_fail(world, SHG_ERR_DEVICE, "%s", world->device->why);
     if (world->status != SHG_OK || world->mesh.ranks == 1) return world->status == SHG_OK;
-    const int64_t *vote = world->consensus.vote;
-    if (hold_vote(world, false) && (vote[LEAVING] || vote[HASH] != ~vote[COMPLEMENT])) {
+    const int64_t *state = world->consensus.state;
+    if (reach_consensus(world, false) && (state[CLOSING] || state[HASH] != ~state[COMPLEMENT])) {
         world->status = SHG_ERR_USAGE;
         world->failure = (shg_failure){.status = SHG_ERR_USAGE};
         snprintf(world->failure.message, sizeof world->failure.message,
                  "%s; every rank must call the same ops, with the same shapes and arguments, in "
                  "the same order",
-                 vote[LEAVING] ? "another rank has called shg_close() already"
-                               : "the ranks have made different calls");
+                 state[CLOSING] ? "another rank has called shg_close() already"
+                                : "the ranks have made different calls");
     }
     return world->status == SHG_OK;
 }
 
 shg_status shg_consensus_wait(shg_world *world) {
-    if (world->consensus.posted) take_report(world);
+    if (world->consensus.posted) wait_for_report(world);
     shg_agree(world);
-    if (world->consensus.posted) take_report(world); /* it found the device broken */
+    if (world->consensus.posted) wait_for_report(world); /* it found the device broken */
     return world->status;
 }
 
@@ -124,9 +124,9 @@ shg_status shg_recover(shg_world *world) {
 }
 
 void shg_consensus_finalize(shg_world *world) {
-    if (world->consensus.posted) take_report(world);
-    for (bool others = world->mesh.ranks > 1; others; others = world->consensus.vote[STAYING]) {
+    if (world->consensus.posted) wait_for_report(world);
+    for (bool others = world->mesh.ranks > 1; others; others = world->consensus.state[WORKING]) {
         world->status = SHG_OK;
-        hold_vote(world, true);
+        reach_consensus(world, true);
     }
 }

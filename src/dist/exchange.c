@@ -14,10 +14,10 @@ typedef struct {
     const shg_exchange *exchange;
     const shg_plan *plan;
     const shg_block *to, *from;
-    shg_message *messages; /* one for each link; empty for the link to oneself */
+    shg_message *wire; /* the memory of each of the plan's messages; empty for that to oneself */
 } job;
 
-/* One combination of a link's pieces, as a view of where it is and of where it goes. */
+/* One combination of a message's pieces, as a view of where it is and of where it goes. */
 typedef struct {
     shg_block to, from;
 } box;
@@ -52,21 +52,22 @@ static const shg_plan *cached_plan(shg_world *world, const shg_exchange *e) {
     return plan;
 }
 
-static int64_t box_count(const job *j, const shg_link *link) {
+static int64_t box_count(const job *j, const shg_peer_message *message) {
     int64_t count = 1;
-    for (int d = 0; d < j->to->ndim; d++) count *= link->pieces[d].count;
+    for (int d = 0; d < j->to->ndim; d++) count *= message->pieces[d].count;
     return count;
 }
 
 /* The end of a box that lies on another rank is seen in the message, at `wire`. */
-static box box_at(const job *j, const shg_link *link, int64_t index, void *wire) {
-    bool sends = link->send, receives = !sends && link->peer != j->world->mesh.rank;
-    shg_block message = shg_dense_block(wire, j->to->dtype, j->to->ndim, link->shape);
-    box b = {sends ? message : *j->to, receives ? message : *j->from};
-    for (int d = j->to->ndim - 1; d >= 0; index /= link->pieces[d--].count) {
-        const shg_piece *piece = &j->plan->pieces[link->pieces[d].first];
+static box box_at(const job *j, const shg_peer_message *message, int64_t index, void *wire) {
+    bool sends = message->send, receives = !sends && message->peer != j->world->mesh.rank;
+    shg_block packed = shg_dense_block(wire, j->to->dtype, j->to->ndim, message->shape);
+    box b = {sends ? packed : *j->to, receives ? packed : *j->from};
+    for (int d = j->to->ndim - 1; d >= 0; index /= message->pieces[d--].count) {
+        const shg_piece *piece = &j->plan->pieces[message->pieces[d].first];
         int64_t at = 0;
-        for (int64_t skip = index % link->pieces[d].count; skip > 0; skip--) at += piece++->count;
+        for (int64_t skip = index % message->pieces[d].count; skip > 0; skip--)
+            at += piece++->count;
         shg_block_narrow(&b.to, d, sends ? at : piece->to, piece->count,
                          sends ? 1 : piece->to_step);
         shg_block_narrow(&b.from, d, receives ? at : piece->from, piece->count,
@@ -76,10 +77,10 @@ static box box_at(const job *j, const shg_link *link, int64_t index, void *wire)
 }
 
 /* The block's own memory, if a message can be sent from it or received into it as it lies. */
-static void *in_place(const job *j, const shg_link *link) {
-    if (box_count(j, link) != 1 || (!link->send && j->plan->adds)) return NULL;
-    box b = box_at(j, link, 0, NULL);
-    const shg_block *local = link->send ? &b.from : &b.to;
+static void *in_place(const job *j, const shg_peer_message *message) {
+    if (box_count(j, message) != 1 || (!message->send && j->plan->adds)) return NULL;
+    box b = box_at(j, message, 0, NULL);
+    const shg_block *local = message->send ? &b.from : &b.to;
     return shg_block_has_order(local, SHG_ORDER_DENSE) ? local->data : NULL;
 }
 
@@ -102,30 +103,32 @@ static void fill_gaps(const job *j) {
     }
 }
 
-typedef enum { SENT, OWN, RECEIVED } link_kind;
+typedef enum { SENT, OWN, RECEIVED } message_kind;
 
-/* Copies the boxes of the links of one kind. */
-static void copy_links(const job *j, link_kind kind) {
-    for (int i = 0; i < j->plan->link_count; i++) {
-        const shg_link *link = &j->plan->links[i];
-        link_kind found = link->send ? SENT : link->peer == j->world->mesh.rank ? OWN : RECEIVED;
-        if (found != kind || (j->messages[i].bytes > 0 && in_place(j, link))) continue;
-        for (int64_t n = 0; n < box_count(j, link); n++) {
-            box b = box_at(j, link, n, j->messages[i].data);
+/* Copies the boxes of the messages of one kind. */
+static void copy_messages(const job *j, message_kind kind) {
+    for (int i = 0; i < j->plan->message_count; i++) {
+        const shg_peer_message *message = &j->plan->messages[i];
+        message_kind found = message->send                          ? SENT
+                             : message->peer == j->world->mesh.rank ? OWN
+                                                                    : RECEIVED;
+        if (found != kind || (j->wire[i].bytes > 0 && in_place(j, message))) continue;
+        for (int64_t n = 0; n < box_count(j, message); n++) {
+            box b = box_at(j, message, n, j->wire[i].data);
             copy_block(j->world, b.to, b.from);
         }
     }
 }
 
 /* Starts a sum with the first box that covers the whole block, or else with zeros. */
-static void start_sum(const job *j, int *link_used, int64_t *box_used) {
-    for (int i = 0; i < j->plan->link_count; i++) {
-        const shg_link *link = &j->plan->links[i];
-        for (int64_t n = 0; !link->send && n < box_count(j, link); n++) {
-            box b = box_at(j, link, n, j->messages[i].data);
+static void start_sum(const job *j, int *message_used, int64_t *box_used) {
+    for (int i = 0; i < j->plan->message_count; i++) {
+        const shg_peer_message *message = &j->plan->messages[i];
+        for (int64_t n = 0; !message->send && n < box_count(j, message); n++) {
+            box b = box_at(j, message, n, j->wire[i].data);
             if (shg_block_count(&b.to) != shg_block_count(j->to)) continue;
             copy_block(j->world, b.to, b.from);
-            *link_used = i;
+            *message_used = i;
             *box_used = n;
             return;
         }
@@ -133,15 +136,15 @@ static void start_sum(const job *j, int *link_used, int64_t *box_used) {
     fill_block(j->world, *j->to, 0);
 }
 
-static void add_links(const job *j) {
-    int link_used = -1;
+static void add_received(const job *j) {
+    int message_used = -1;
     int64_t box_used = -1;
-    start_sum(j, &link_used, &box_used);
-    for (int i = 0; i < j->plan->link_count; i++) {
-        const shg_link *link = &j->plan->links[i];
-        for (int64_t n = 0; !link->send && n < box_count(j, link); n++) {
-            if (i == link_used && n == box_used) continue;
-            box b = box_at(j, link, n, j->messages[i].data);
+    start_sum(j, &message_used, &box_used);
+    for (int i = 0; i < j->plan->message_count; i++) {
+        const shg_peer_message *message = &j->plan->messages[i];
+        for (int64_t n = 0; !message->send && n < box_count(j, message); n++) {
+            if (i == message_used && n == box_used) continue;
+            box b = box_at(j, message, n, j->wire[i].data);
             shg_world_launch(j->world, &shg_kernel_map, (shg_block[]){b.to, b.to, b.from}, 3,
                              &(shg_map_params){.fn = SHG_MAP_ADD});
         }
@@ -151,26 +154,26 @@ static void add_links(const job *j) {
 /* Gives each message its memory. Returns the buffer of those that need packing, if any. */
 static shg_buffer *lay_out_messages(const job *j) {
     int64_t packed = 0;
-    for (int i = 0; i < j->plan->link_count; i++) {
-        const shg_link *link = &j->plan->links[i];
-        if (link->peer == j->world->mesh.rank) continue;
-        int64_t bytes = shg_product(link->shape, j->to->ndim) * shg_dtype_size(j->to->dtype);
-        j->messages[i] = (shg_message){link->peer, link->send, in_place(j, link), bytes};
-        if (!j->messages[i].data) packed += shg_round_up(bytes, ALIGNMENT);
+    for (int i = 0; i < j->plan->message_count; i++) {
+        const shg_peer_message *message = &j->plan->messages[i];
+        if (message->peer == j->world->mesh.rank) continue;
+        int64_t bytes = shg_product(message->shape, j->to->ndim) * shg_dtype_size(j->to->dtype);
+        j->wire[i] = (shg_message){message->peer, message->send, in_place(j, message), bytes};
+        if (!j->wire[i].data) packed += shg_round_up(bytes, ALIGNMENT);
     }
     shg_buffer *buffer = packed > 0 ? shg_world_allocate(j->world, (size_t)packed) : NULL;
     packed = 0;
-    for (int i = 0; buffer && i < j->plan->link_count; i++) {
-        if (j->messages[i].data) continue;
-        j->messages[i].data = (char *)buffer->data + packed;
-        packed += shg_round_up(j->messages[i].bytes, ALIGNMENT);
+    for (int i = 0; buffer && i < j->plan->message_count; i++) {
+        if (j->wire[i].data) continue;
+        j->wire[i].data = (char *)buffer->data + packed;
+        packed += shg_round_up(j->wire[i].bytes, ALIGNMENT);
     }
     return buffer;
 }
 
 static bool receives_any(const shg_plan *plan) {
-    for (int i = 0; i < plan->link_count; i++)
-        if (!plan->links[i].send) return true;
+    for (int i = 0; i < plan->message_count; i++)
+        if (!plan->messages[i].send) return true;
     return false;
 }
 
@@ -179,29 +182,29 @@ static void exchange_boxes(shg_world *world, const shg_exchange *e, const shg_bl
     const shg_plan *plan = cached_plan(world, e);
     if (!plan) return;
     job j = {world, e,    plan,
-             to,    from, shg_host_alloc(world, (size_t)plan->link_count * sizeof(shg_message))};
-    if (!j.messages) return;
+             to,    from, shg_host_alloc(world, (size_t)plan->message_count * sizeof(shg_message))};
+    if (!j.wire) return;
     shg_buffer *buffer = lay_out_messages(&j);
     if (!e->keep_rest && !receives_any(plan))
         fill_block(world, *to, e->fill);
     else if (!e->keep_rest && !plan->adds)
         fill_gaps(&j);
-    copy_links(&j, SENT);
-    bool own_first = e->meanwhile && !e->adjoint && !plan->adds;
-    if (own_first) copy_links(&j, OWN);
+    copy_messages(&j, SENT);
+    bool own_first = e->overlap && !e->adjoint && !plan->adds;
+    if (own_first) copy_messages(&j, OWN);
     if (plan->communicates)
-        shg_transfer_while(world, j.messages, plan->link_count, e->meanwhile);
+        shg_transfer_while(world, j.wire, plan->message_count, e->overlap);
     else
-        for (bool more = e->meanwhile; more;) more = e->meanwhile->step(e->meanwhile->arg);
+        for (bool more = e->overlap; more;) more = e->overlap->step(e->overlap->arg);
     if (plan->adds && receives_any(plan)) {
-        add_links(&j);
+        add_received(&j);
         if (e->fill != 0) fill_gaps(&j);
     } else {
-        if (!own_first) copy_links(&j, OWN);
-        copy_links(&j, RECEIVED);
+        if (!own_first) copy_messages(&j, OWN);
+        copy_messages(&j, RECEIVED);
     }
     shg_device_free(world->device, buffer);
-    free(j.messages);
+    free(j.wire);
 }
 
 /* A sum that every rank along `axes` wants is put off, and then taken by an all-reduce. */

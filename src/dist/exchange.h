@@ -36,7 +36,7 @@ typedef struct {
     double fill; /* or else set it to this, which is 0 if `to` is partial or for an adjoint */
     /* Null, or work to do while the messages travel. In an adjoint, it may write the part of `from`
      * that stays on this rank. In a copy with no sums, it may read what `to` gets from there. */
-    const struct shg_overlap *meanwhile;
+    const struct shg_overlap *overlap;
 } shg_exchange;
 
 /* Fills this rank's block `to` from the ranks' blocks `from`, for any placements and strides. Sums

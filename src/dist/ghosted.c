@@ -27,12 +27,12 @@ static shg_sharding grow(shg_world *world, const shg_sharding *sharding, int64_t
     return result;
 }
 
-shg_sharding shg_windows_of(shg_world *world, const shg_sharding *grid, int64_t reach) {
+shg_sharding shg_ghosted_sharding(shg_world *world, const shg_sharding *grid, int64_t reach) {
     return grow(world, grid, 2 * reach + 1);
 }
 
-/* The window of a block of `sharding` whose parts each hold `ghosts` ghosts already. */
-static shg_cic_params window_of(const shg_world *world, const shg_sharding *sharding,
+/* Describes this rank's ghosted block. Each part of `sharding` holds `ghosts` ghosts already. */
+static shg_cic_params params_of(const shg_world *world, const shg_sharding *sharding,
                                 int64_t ghosts, int64_t reach) {
     shg_block block = shg_sharding_block(sharding, &world->mesh, SHG_F32);
     shg_cic_params params = {0};
@@ -51,9 +51,9 @@ static shg_cic_params window_of(const shg_world *world, const shg_sharding *shar
     return params;
 }
 
-shg_cic_params shg_window_params(const shg_world *world, const shg_sharding *windows,
-                                 int64_t reach) {
-    return window_of(world, windows, 2 * reach + 1, reach);
+shg_cic_params shg_ghosted_params(const shg_world *world, const shg_sharding *ghosted,
+                                  int64_t reach) {
+    return params_of(world, ghosted, 2 * reach + 1, reach);
 }
 
 /* Runs a job whose result is `count` integers, and brings them to the host. */
@@ -74,18 +74,18 @@ static bool fetch(shg_world *world, const shg_cic_params *params, const shg_bloc
 static int64_t cost_of(const shg_cic_params *block, const shg_sharding *grid, int64_t reach,
                        int64_t far) {
     int axes = grid->ndim - 1;
-    int64_t cells = 1, window = 1, channels = grid->shape[axes];
+    int64_t cells = 1, with_ghosts = 1, channels = grid->shape[axes];
     for (int d = 0; d < axes; d++) {
         cells *= block->axes[d].cells;
-        window *= block->axes[d].cells + (block->axes[d].whole ? 0 : 2 * reach + 1);
+        with_ghosts *= block->axes[d].cells + (block->axes[d].whole ? 0 : 2 * reach + 1);
     }
-    return (window - cells) * channels + far * (axes + channels);
+    return (with_ghosts - cells) * channels + far * (axes + channels);
 }
 
 shg_survey shg_survey_particles(shg_world *world, const shg_sharding *grid,
                                 const shg_block *positions) {
     shg_survey survey = {.first_bad = -1};
-    shg_cic_params params = window_of(world, grid, 0, 0);
+    shg_cic_params params = params_of(world, grid, 0, 0);
     params.job = SHG_CIC_SURVEY;
     shg_cic_survey counts = {0};
     if (!fetch(world, &params, positions, &counts, sizeof counts / sizeof(int64_t))) return survey;
@@ -120,10 +120,10 @@ static int owner_of(const shg_mesh_view *mesh, const shg_sharding *grid, int64_t
     return rank;
 }
 
-bool shg_route_far_particles(shg_world *world, shg_route *route, const shg_sharding *windows,
+bool shg_route_far_particles(shg_world *world, shg_route *route, const shg_sharding *ghosted,
                              int64_t reach, const shg_block *positions) {
-    shg_sharding grid = grow(world, windows, -(2 * reach + 1));
-    shg_cic_params params = shg_window_params(world, windows, reach);
+    shg_sharding grid = grow(world, ghosted, -(2 * reach + 1));
+    shg_cic_params params = shg_ghosted_params(world, ghosted, reach);
     params.job = SHG_CIC_CELLS;
     int64_t particles = positions->shape[0], far = 0;
     int64_t *rows = shg_host_alloc(world, (size_t)(particles + 1) * sizeof *rows);

@@ -16,29 +16,29 @@ static bool has_a_twin(const char *ids, int ranks, int rank) {
     return false;
 }
 
-void shg_links_open(shg_world *world) {
+void shg_nccl_open(shg_world *world) {
     const shg_accelerator *accelerator = world->device->backend->accelerator;
     const shg_mesh_view *mesh = &world->mesh;
-    if (!accelerator || !accelerator->links || mesh->ranks == 1) return;
+    if (!accelerator || !accelerator->nccl || mesh->ranks == 1) return;
     const char *wish = getenv("SHG_NCCL");
     bool forbidden = wish && strcmp(wish, "0") == 0, forced = wish && strcmp(wish, "1") == 0;
     char id[SHG_DEVICE_ID_BYTES] = {0};
-    int64_t unfit = forbidden || !accelerator->links->identify(world->device, id);
+    int64_t unfit = forbidden || !accelerator->nccl->identify(world->device, id);
     if (unfit && forced)
         shg_world_fail(world, SHG_ERR_DEVICE, "open: SHG_NCCL is 1, but NCCL is not available");
     char *ids = shg_host_alloc(world, (size_t)mesh->ranks * sizeof id);
     if (shg_host_all_gather(world, id, sizeof id, ids)) {
         unfit |= !forced && has_a_twin(ids, mesh->ranks, mesh->rank);
-        if (shg_host_max(world, &unfit, 1) && !unfit) world->links = accelerator->links;
+        if (shg_host_max(world, &unfit, 1) && !unfit) world->nccl = accelerator->nccl;
     }
     free(ids);
-    if (world->links) shg_link_along(world, shg_mesh_axes(mesh), world->comm);
+    if (world->nccl) shg_nccl_along(world, shg_mesh_axes(mesh), world->comm);
 }
 
-void shg_links_close(shg_world *world) {
+void shg_nccl_close(shg_world *world) {
     shg_device *device = world->device;
-    for (int i = 0; i < SHG_LENGTH(world->linked); i++)
-        if (world->linked[i]) world->links->leave(device, world->linked[i]);
+    for (int i = 0; i < SHG_LENGTH(world->nccl_comms); i++)
+        if (world->nccl_comms[i]) world->nccl->comm_destroy(device, world->nccl_comms[i]);
     if (world->staging) device->backend->accelerator->free_pinned(device, world->staging);
 }
 
@@ -47,27 +47,27 @@ static bool agree_on(shg_world *world, bool well) {
     return shg_agree(world);
 }
 
-void *shg_link_along(shg_world *world, shg_axes axes, MPI_Comm group) {
+void *shg_nccl_along(shg_world *world, shg_axes axes, MPI_Comm group) {
     axes &= shg_mesh_axes(&world->mesh);
-    if (world->linked[axes]) return world->linked[axes];
+    if (world->nccl_comms[axes]) return world->nccl_comms[axes];
     shg_device *device = world->device;
-    char token[SHG_LINK_TOKEN_BYTES] = {0};
+    char unique_id[SHG_UNIQUE_ID_BYTES] = {0};
     int member = 0, members = 0;
     MPI_Comm_rank(group, &member);
     MPI_Comm_size(group, &members);
-    if (!agree_on(world, member > 0 || world->links->invite(device, token))) return NULL;
-    MPI_Bcast(token, sizeof token, MPI_BYTE, 0, group);
-    void *link = world->links->join(device, token, members, member);
-    if (agree_on(world, link != NULL))
-        world->linked[axes] = link;
-    else if (link)
-        world->links->leave(device, link);
-    return world->linked[axes];
+    if (!agree_on(world, member > 0 || world->nccl->make_unique_id(device, unique_id))) return NULL;
+    MPI_Bcast(unique_id, sizeof unique_id, MPI_BYTE, 0, group);
+    void *comm = world->nccl->comm_init(device, unique_id, members, member);
+    if (agree_on(world, comm != NULL))
+        world->nccl_comms[axes] = comm;
+    else if (comm)
+        world->nccl->comm_destroy(device, comm);
+    return world->nccl_comms[axes];
 }
 
 char *shg_staging_for(shg_world *world, int64_t bytes) {
     shg_device *device = world->device;
-    if (device->backend->host_memory || world->links) return NULL;
+    if (device->backend->host_memory || world->nccl) return NULL;
     if (world->staging && bytes <= world->staging_bytes) return world->staging;
     const shg_accelerator *accelerator = device->backend->accelerator;
     if (world->staging) accelerator->free_pinned(device, world->staging);

@@ -95,23 +95,23 @@ static bool may_feed(const shg_exchange *e, const shg_mesh_view *sender,
 }
 
 /* `known` holds, for each axis and each of the peer's parts, the pieces once they are found. */
-static void add_link(planner *p, int peer, bool send, shg_pieces *known) {
+static void add_message(planner *p, int peer, bool send, shg_pieces *known) {
     const shg_exchange *e = p->exchange;
     shg_mesh_view other = shg_mesh_seen_by(p->mesh, peer);
     const shg_mesh_view *sender = send ? p->mesh : &other, *receiver = send ? &other : p->mesh;
     if (!may_feed(e, sender, receiver)) return;
-    shg_link link = {.peer = peer, .send = send};
+    shg_peer_message message = {.peer = peer, .send = send};
     for (int d = 0; d < e->to->ndim; d++) {
         int from = shg_partition_part(e->from->partitions[d], sender);
         int to = shg_partition_part(e->to->partitions[d], receiver);
         shg_pieces *pieces = &known[(ptrdiff_t)d * p->mesh->ranks + (send ? to : from)];
         if (pieces->count < 0) *pieces = intersect(p, d, from, to);
         if (pieces->count == 0) return;
-        link.pieces[d] = *pieces;
+        message.pieces[d] = *pieces;
         for (int i = 0; i < pieces->count; i++)
-            link.shape[d] += p->plan->pieces[pieces->first + i].count;
+            message.shape[d] += p->plan->pieces[pieces->first + i].count;
     }
-    p->plan->links[p->plan->link_count++] = link;
+    p->plan->messages[p->plan->message_count++] = message;
 }
 
 static int64_t lowest_to(const shg_piece *piece) {
@@ -202,18 +202,18 @@ shg_plan *shg_plan_exchange(const shg_exchange *exchange, const shg_mesh_view *m
     size_t ranks = (size_t)mesh->ranks, table = SHG_MAX_DIMS * ranks;
     shg_plan *plan = calloc(1, sizeof *plan);
     shg_pieces *known = calloc(2 * table, sizeof *known);
-    if (plan) plan->links = malloc(2 * ranks * sizeof *plan->links);
+    if (plan) plan->messages = malloc(2 * ranks * sizeof *plan->messages);
     shg_index_map map = own_runs(exchange, mesh);
     shg_exchange own = *exchange;
     own.map = &map;
-    planner p = {&own, mesh, plan, !plan || !plan->links || !known || !map.runs};
+    planner p = {&own, mesh, plan, !plan || !plan->messages || !known || !map.runs};
     if (!p.out_of_memory) {
         for (size_t i = 0; i < 2 * table; i++) known[i].count = -1;
         plan->communicates = communicates(exchange);
         plan->adds = (exchange->from->partial & ~exchange->to->partial) != 0;
         for (int peer = 0; peer < mesh->ranks; peer++) {
-            add_link(&p, peer, false, known);
-            if (peer != mesh->rank) add_link(&p, peer, true, known + table);
+            add_message(&p, peer, false, known);
+            if (peer != mesh->rank) add_message(&p, peer, true, known + table);
         }
         for (int d = 0; d < exchange->to->ndim; d++) survey(&p, d, known + (size_t)d * ranks);
     }
@@ -227,7 +227,7 @@ shg_plan *shg_plan_exchange(const shg_exchange *exchange, const shg_mesh_view *m
 void shg_plan_free(void *plan) {
     shg_plan *own = plan;
     if (!own) return;
-    free(own->links);
+    free(own->messages);
     free(own->pieces);
     free(own);
 }

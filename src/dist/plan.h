@@ -11,23 +11,23 @@ typedef struct {
 } shg_piece;
 
 typedef struct {
-    int first, count; /* a stretch of the plan's pieces */
+    int first, count; /* a range of the plan's pieces */
 } shg_pieces;
 
-/* What one rank gives another: every combination of one piece from each axis. It travels as a dense
+/* What one rank sends another: every combination of one piece from each axis. It travels as a dense
  * array of `shape`, in which each axis's pieces lie end to end. */
 typedef struct {
     int peer;
-    bool send; /* the link of a rank to itself counts as received */
+    bool send; /* a rank's message to itself counts as received */
     shg_pieces pieces[SHG_MAX_DIMS];
     int64_t shape[SHG_MAX_DIMS];
-} shg_link;
+} shg_peer_message;
 
 typedef struct {
     bool communicates; /* some rank does; the same on all */
     bool adds;         /* an element may get more than one term */
-    int link_count, piece_count, piece_capacity;
-    shg_link *links; /* by rising peer */
+    int message_count, piece_count, piece_capacity;
+    shg_peer_message *messages; /* by rising peer */
     shg_piece *pieces;
     shg_pieces gaps[SHG_MAX_DIMS]; /* the `to` ranges that may get nothing */
 } shg_plan;

@@ -49,7 +49,7 @@ void shg_route_close(shg_route *route) {
     *route = (shg_route){.world = route->world};
 }
 
-/* `model` with `count` rows, and a send_buffer's strides. */
+/* `model` with `count` rows, and a send buffer's strides. */
 static shg_block packed_like(const shg_block *model, int dim, int64_t count) {
     shg_block block = *model;
     block.shape[dim] = 1;
@@ -112,7 +112,7 @@ bool shg_route_move(const shg_route *route, const shg_block *to, const shg_block
     return shg_transfer(world, route->messages, count);
 }
 
-/* `arrivals` itself if it is packed, or else a send_buffer of its shape. */
+/* `arrivals` itself if it is packed, or else a send buffer of its shape. */
 static shg_send_buffer send_buffer_for(shg_world *world, const shg_block *arrivals, int dim) {
     if (is_packed(arrivals, dim)) return (shg_send_buffer){.block = *arrivals};
     return shg_send_buffer_new(world, arrivals, dim, arrivals->shape[dim]);

@@ -35,7 +35,7 @@ bool shg_route_send(const shg_route *route, const shg_block *arrivals, const shg
 bool shg_route_return(const shg_route *route, const shg_block *to, const shg_block *arrivals,
                       int dim);
 
-/* For callers that pack rows themselves. A send_buffer is dense, with the rows' axis outermost. */
+/* For callers that pack rows themselves. A send buffer is dense, with the rows' axis outermost. */
 typedef struct {
     shg_block block;
     shg_buffer *buffer;
@@ -45,7 +45,7 @@ typedef struct {
 shg_send_buffer shg_send_buffer_new(shg_world *world, const shg_block *model, int dim,
                                     int64_t count);
 void shg_send_buffer_free(shg_world *world, shg_send_buffer *send_buffer);
-/* Moves the blocks of send_buffers: `leaving` rows into `arriving` ones, or backwards the other
+/* Moves the blocks of send buffers: `leaving` rows into `arriving` ones, or backwards the other
  * way. */
 bool shg_route_move(const shg_route *route, const shg_block *to, const shg_block *from, int dim,
                     bool backwards);

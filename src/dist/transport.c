@@ -59,27 +59,27 @@ static int post_all(shg_world *world, const shg_message *messages, int count, bo
 }
 
 /* MPI moves messages along only from within its own calls. */
-static void work_meanwhile(const shg_overlap *meanwhile, MPI_Request *requests, int count) {
+static void work_while_waiting(const shg_overlap *overlap, MPI_Request *requests, int count) {
     int done = 0;
     do {
         if (!done) MPI_Testall(count, requests, &done, MPI_STATUSES_IGNORE);
-    } while (meanwhile->step(meanwhile->arg));
+    } while (overlap->step(overlap->arg));
 }
 
 static bool transfer_by_mpi(shg_world *world, const shg_message *messages, int count,
-                            const shg_overlap *meanwhile) {
+                            const shg_overlap *overlap) {
     int64_t bytes = 0, pieces = 0;
     for (int i = 0; i < count; i++) {
         bytes += messages[i].bytes;
-        pieces += shg_ceil_div(messages[i].bytes, piece_bytes(&messages[i], meanwhile));
+        pieces += shg_ceil_div(messages[i].bytes, piece_bytes(&messages[i], overlap));
     }
     MPI_Request *requests = shg_host_alloc(world, (size_t)pieces * sizeof(MPI_Request));
     char *staging = shg_staging_for(world, bytes);
     bool agreed = shg_agree(world);
     if (agreed) {
-        int posted = post_all(world, messages, count, false, staging, meanwhile, requests);
-        posted += post_all(world, messages, count, true, staging, meanwhile, requests + posted);
-        if (meanwhile) work_meanwhile(meanwhile, requests, posted);
+        int posted = post_all(world, messages, count, false, staging, overlap, requests);
+        posted += post_all(world, messages, count, true, staging, overlap, requests + posted);
+        if (overlap) work_while_waiting(overlap, requests, posted);
         shg_wait(world, requests, posted);
         shg_device *device = world->device;
         int64_t at = 0;
@@ -91,12 +91,12 @@ static bool transfer_by_mpi(shg_world *world, const shg_message *messages, int c
     return agreed;
 }
 
-static bool transfer_by_link(shg_world *world, const shg_message *messages, int count,
-                             const shg_overlap *meanwhile) {
+static bool transfer_by_nccl(shg_world *world, const shg_message *messages, int count,
+                             const shg_overlap *overlap) {
     if (!shg_agree(world)) return false;
-    void *link = world->linked[shg_mesh_axes(&world->mesh)];
-    world->links->transfer(world->device, link, messages, count);
-    while (meanwhile && meanwhile->step(meanwhile->arg)) continue;
+    void *comm = world->nccl_comms[shg_mesh_axes(&world->mesh)];
+    world->nccl->transfer(world->device, comm, messages, count);
+    while (overlap && overlap->step(overlap->arg)) continue;
     return true;
 }
 
@@ -105,8 +105,8 @@ bool shg_transfer(shg_world *world, const shg_message *messages, int count) {
 }
 
 bool shg_transfer_while(shg_world *world, const shg_message *messages, int count,
-                        const shg_overlap *meanwhile) {
-    if (!(world->links ? transfer_by_link : transfer_by_mpi)(world, messages, count, meanwhile))
+                        const shg_overlap *overlap) {
+    if (!(world->nccl ? transfer_by_nccl : transfer_by_mpi)(world, messages, count, overlap))
         return false;
     for (const shg_message *m = messages; m < messages + count; m++) {
         world->bytes_sent += m->send ? m->bytes : 0;
@@ -159,11 +159,11 @@ bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype
     char *staging = shg_staging_for(world, bytes);
     if (!shg_agree(world)) return false;
     MPI_Comm group = group_along(world, axes);
-    void *link = world->links ? shg_link_along(world, axes, group) : NULL;
-    if (world->links && !link) return false;
+    void *comm = world->nccl ? shg_nccl_along(world, axes, group) : NULL;
+    if (world->nccl && !comm) return false;
     shg_dtype part = dtype == SHG_I64 ? dtype : shg_real_dtype(dtype);
-    if (bytes > 0 && link)
-        world->links->sum(world->device, link, data, part, bytes / shg_dtype_size(part));
+    if (bytes > 0 && comm)
+        world->nccl->all_reduce(world->device, comm, data, part, bytes / shg_dtype_size(part));
     else if (bytes > 0)
         reduce_by_mpi(world, group, data, staging, part, bytes);
     /* Counted as a reduce-scatter and an all-gather. */

@@ -14,10 +14,10 @@ typedef struct shg_overlap {
     void *arg;
 } shg_overlap;
 
-/* As shg_transfer(). It also does all of `meanwhile`, which may be null, unless it returns false.
+/* As shg_transfer(). It also does all of `overlap`, which may be null, unless it returns false.
  */
 bool shg_transfer_while(shg_world *world, const shg_message *messages, int count,
-                        const shg_overlap *meanwhile);
+                        const shg_overlap *overlap);
 
 /* Sums dense device memory, in place, over the ranks along `axes`. */
 bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype, int64_t count);

@@ -25,7 +25,7 @@ typedef struct {
 
 /* An agreement: a vote, and if that shows a failure, a report of it. */
 typedef struct {
-    int64_t vote[5];
+    int64_t state[5];
     shg_failure report;
     MPI_Request requests[2];
     bool posted;
@@ -41,8 +41,8 @@ typedef struct shg_world {
     shg_mesh_view mesh;
     bool crowded; /* more ranks than cores, so waits must yield */
     shg_device *device;
-    const shg_links *links; /* null unless device memory travels directly; see links.h */
-    void *linked[1 << SHG_MAX_MESH];
+    const shg_nccl *nccl; /* null unless device memory travels directly; see links.h */
+    void *nccl_comms[1 << SHG_MAX_MESH];
     char *staging;
     int64_t staging_bytes;
 

@@ -24,8 +24,8 @@ struct shg_replay {
     shg_ctx *ctx;
     shg_replay_fn function;
     void *user;
-    bool running, rehearsed; /* the latest run could have been recorded */
-    uint64_t rehearsal;      /* and had this signature */
+    bool running, warmed_up;    /* the latest run could have been recorded */
+    uint64_t warm_up_signature; /* and had this signature */
     recording made;
     int64_t replays;
 };
@@ -91,11 +91,11 @@ static shg_tensor call(shg_replay *replay, const shg_tensor *inputs, int count, 
                          own_result || shg_is_none(result) ? copy_of(result) : shg_detach(result));
 }
 
-static shg_tensor rehearse(shg_replay *replay, const shg_tensor *inputs, int count) {
+static shg_tensor warm_up(shg_replay *replay, const shg_tensor *inputs, int count) {
     shg_capture_guard capture_guard;
     shg_capture_guard_begin(replay->ctx, &capture_guard);
     shg_tensor result = call(replay, inputs, count, true);
-    replay->rehearsed = shg_capture_guard_end(replay->ctx, &capture_guard, result);
+    replay->warmed_up = shg_capture_guard_end(replay->ctx, &capture_guard, result);
     shg_capture_guard_free(&capture_guard);
     return result;
 }
@@ -105,7 +105,7 @@ static shg_tensor record(shg_replay *replay, const shg_tensor *inputs, int count
     shg_device *device = &ctx->device;
     recording *made = &replay->made;
     forget(replay);
-    made->signature = replay->rehearsal;
+    made->signature = replay->warm_up_signature;
     for (int i = 0; i < count; i++) made->inputs[i] = shg_keep(copy_of(inputs[i]));
     int64_t bytes_before = ctx->world.bytes_sent, messages_before = ctx->world.messages_sent;
     uint64_t since = device->pool.clock;
@@ -161,22 +161,22 @@ static uint64_t signature_of(shg_ctx *ctx, const shg_tensor *inputs, int count) 
     return hash;
 }
 
-/* The ranks vote on each run, since a failure on one can leave it with other notes than the rest.
- */
+/* The ranks agree on how to do each run, since a failure can leave one of them without the graph or
+ * the warm-up that the others have. */
 static shg_tensor run_on_accelerator(shg_replay *replay, const shg_tensor *inputs, int count,
                                      uint64_t signature) {
-    enum { NO_GRAPH, NO_REHEARSAL, VOTES };
+    enum { NO_GRAPH, NOT_WARM, FACTS };
     shg_ctx *ctx = replay->ctx;
     bool matches = replay->made.graph && replay->made.signature == signature;
-    int64_t votes[VOTES] = {[NO_GRAPH] = !matches ||
-                                         !shg_capture_guard_renew(ctx, &replay->made.capture_guard),
-                            [NO_REHEARSAL] = !replay->rehearsed || replay->rehearsal != signature};
-    replay->rehearsed = false;
-    replay->rehearsal = signature;
-    if (!shg_host_max(&ctx->world, votes, VOTES)) return shg_poison(ctx);
-    if (!votes[NO_GRAPH]) return run_again(replay, inputs, count);
+    int64_t worst[FACTS] = {
+        [NO_GRAPH] = !matches || !shg_capture_guard_renew(ctx, &replay->made.capture_guard),
+        [NOT_WARM] = !replay->warmed_up || replay->warm_up_signature != signature};
+    replay->warmed_up = false;
+    replay->warm_up_signature = signature;
+    if (!shg_host_max(&ctx->world, worst, FACTS)) return shg_poison(ctx);
+    if (!worst[NO_GRAPH]) return run_again(replay, inputs, count);
     if (matches) forget(replay);
-    return votes[NO_REHEARSAL] ? rehearse(replay, inputs, count) : record(replay, inputs, count);
+    return worst[NOT_WARM] ? warm_up(replay, inputs, count) : record(replay, inputs, count);
 }
 
 shg_tensor shg_replay_run(shg_replay *replay, const shg_tensor *inputs, int count) {

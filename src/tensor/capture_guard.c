@@ -7,7 +7,7 @@ typedef struct shg_guarded {
     const char *address;
     uint64_t version;
     bool requires_grad, had_grad, written;
-} watched;
+} guarded;
 
 static int64_t count_handles(shg_ctx *ctx) {
     int64_t count = 0;
@@ -23,19 +23,20 @@ void shg_capture_guard_begin(shg_ctx *ctx, shg_capture_guard *capture_guard) {
                                          .no_grad = ctx->tape.no_grad,
                                          .evaluating = ctx->tape.evaluating};
     capture_guard->tensors =
-        shg_host_alloc(&ctx->world, (size_t)count_handles(ctx) * sizeof(watched));
+        shg_host_alloc(&ctx->world, (size_t)count_handles(ctx) * sizeof(guarded));
     if (!capture_guard->tensors) return;
     for (shg_tensor x = shg_next_handle(ctx, SHG_NONE); x.ctx; x = shg_next_handle(ctx, x)) {
         const shg_value *value = shg_peek(x);
-        capture_guard->tensors[capture_guard->count++] = (watched){
+        capture_guard->tensors[capture_guard->count++] = (guarded){
             x,    value->storage->base, value->version, value->requires_grad, value->grad != NULL,
             false};
         shg_take_use_mark(x);
     }
 }
 
-/* A gradient lies in memory that comes and goes, so a stretch must use up the ones it makes. */
-static bool unchanged(const watched *was) {
+/* A gradient lies in memory that comes and goes, so a captured region must use up the ones it
+ * makes. */
+static bool unchanged(const guarded *was) {
     const shg_value *value = shg_peek(was->handle);
     return value && value->storage->base == was->address && !was->had_grad && !value->grad &&
            value->requires_grad == was->requires_grad;
@@ -56,7 +57,7 @@ bool shg_capture_guard_end(shg_ctx *ctx, shg_capture_guard *capture_guard, shg_t
                       ctx->device.pool.live == capture_guard->live_bytes + own_bytes &&
                       count_handles(ctx) == capture_guard->count + (own != NULL);
     for (int64_t i = 0; i < capture_guard->count && repeatable; i++) {
-        watched *was = &capture_guard->tensors[i];
+        guarded *was = &capture_guard->tensors[i];
         if (shg_is_live(was->handle) && !shg_take_use_mark(was->handle)) continue;
         repeatable = unchanged(was);
         was->written = repeatable && shg_peek(was->handle)->version != was->version;

@@ -98,7 +98,7 @@ shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *opts, const shg_backend 
     share_settings(ctx, &known);
     open_device(ctx, &known, backend);
     shg_profile_open(ctx);
-    if (shg_agree(&ctx->world)) shg_links_open(&ctx->world);
+    if (shg_agree(&ctx->world)) shg_nccl_open(&ctx->world);
     ctx->opened = shg_consensus_wait(&ctx->world) == SHG_OK;
     return ctx;
 }
@@ -119,7 +119,7 @@ void shg_close(shg_ctx *ctx) {
     while (ctx->owned) ctx->owned->destroy(ctx->owned);
     shg_free_handles(ctx);
     shg_free_layouts(ctx);
-    shg_links_close(&ctx->world);
+    shg_nccl_close(&ctx->world);
     shg_world_close(&ctx->world);
     if (ctx->device_opened) shg_device_close(&ctx->device);
     /* Not sooner: a rank that exits with its context open must end the job, not wait for it. */

@@ -25,13 +25,13 @@ typedef struct {
     int no_grad;
     int evaluating; /* the depth of shg_eval_begin() */
     bool in_step;
-    bool replaying;          /* a stretch is running for the second time */
+    bool recomputing;        /* a region is running for the second time */
     const char *backward_of; /* the op whose backward rule is running */
     bool destroying;         /* nodes are freed from a queue, so that long chains need no stack */
     struct shg_node *doomed;
     int step_depth, step_no_grad, step_evaluating;
     uint64_t step_start;
-    struct shg_region *region; /* the stretch that shg_recompute() is running */
+    struct shg_region *region; /* the region that shg_recompute() is running */
 } shg_tape;
 
 struct shg_ctx {

@@ -29,9 +29,10 @@ static int64_t plan_sends(const shg_world *world, shg_exchange exchange, int *me
     assert_true(plan->communicates);
     int64_t elements = 0;
     *messages = 0;
-    for (const shg_link *link = plan->links; link < plan->links + plan->link_count; link++) {
-        *messages += link->send;
-        elements += link->send ? shg_product(link->shape, exchange.from->ndim) : 0;
+    for (const shg_peer_message *m = plan->messages; m < plan->messages + plan->message_count;
+         m++) {
+        *messages += m->send;
+        elements += m->send ? shg_product(m->shape, exchange.from->ndim) : 0;
     }
     shg_plan_free(plan);
     return elements;

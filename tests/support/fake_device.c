@@ -18,7 +18,7 @@
 typedef struct work {
     struct work *next;
     const shg_kernel *kernel;
-    void *link, *items, *params; /* the items are blocks, or messages */
+    void *comm, *items, *params; /* the items are blocks, or messages */
     int count;
     bool is_sum;
 } work;
@@ -71,28 +71,28 @@ static shg_status run_kernel(shg_device *device, const shg_kernel *kernel, const
     return status == SHG_OK ? SHG_OK : shg_device_fail(device, status, "%s", cpu->why);
 }
 
-static void run_transfer(MPI_Comm link, const shg_message *messages, int count) {
+static void run_transfer(MPI_Comm comm, const shg_message *messages, int count) {
     MPI_Request *requests = calloc((size_t)count + 1, sizeof(MPI_Request));
     require(requests != NULL, "the host", "is out of memory");
     int posted = 0;
     for (const shg_message *m = messages; m < messages + count; m++) {
         if (m->bytes == 0) continue;
-        void *data = near(m->data, true, "a link");
+        void *data = near(m->data, true, "NCCL");
         if (m->send)
-            MPI_Isend(data, (int)m->bytes, MPI_BYTE, m->peer, 0, link, &requests[posted++]);
+            MPI_Isend(data, (int)m->bytes, MPI_BYTE, m->peer, 0, comm, &requests[posted++]);
         else
-            MPI_Irecv(data, (int)m->bytes, MPI_BYTE, m->peer, 0, link, &requests[posted++]);
+            MPI_Irecv(data, (int)m->bytes, MPI_BYTE, m->peer, 0, comm, &requests[posted++]);
     }
     MPI_Waitall(posted, requests, MPI_STATUSES_IGNORE);
     free(requests);
 }
 
-static void run_sum(MPI_Comm link, const shg_block *block) {
+static void run_sum(MPI_Comm comm, const shg_block *block) {
     MPI_Datatype type = block->dtype == SHG_F32   ? MPI_FLOAT
                         : block->dtype == SHG_F64 ? MPI_DOUBLE
                                                   : MPI_INT64_T;
-    MPI_Allreduce(MPI_IN_PLACE, near(block->data, true, "a link"), (int)block->shape[0], type,
-                  MPI_SUM, link);
+    MPI_Allreduce(MPI_IN_PLACE, near(block->data, true, "NCCL"), (int)block->shape[0], type,
+                  MPI_SUM, comm);
 }
 
 static void fake_replay(shg_device *device, void *graph) {
@@ -101,9 +101,9 @@ static void fake_replay(shg_device *device, void *graph) {
             device->broken |=
                 run_kernel(device, w->kernel, w->items, w->count, w->params) != SHG_OK;
         else if (w->is_sum)
-            run_sum(*(MPI_Comm *)w->link, w->items);
+            run_sum(*(MPI_Comm *)w->comm, w->items);
         else
-            run_transfer(*(MPI_Comm *)w->link, w->items, w->count);
+            run_transfer(*(MPI_Comm *)w->comm, w->items, w->count);
     }
 }
 
@@ -225,7 +225,7 @@ static bool one_for_all(shg_device *device, char *id) {
     return true;
 }
 
-/* Serves as a device's id and as a link's token. */
+/* Serves as a device's id and as a communicator's unique id. */
 static bool write_rank(shg_device *device, char *bytes) {
     (void)device;
     int rank = 0;
@@ -234,13 +234,13 @@ static bool write_rank(shg_device *device, char *bytes) {
     return true;
 }
 
-/* The members report to the one that made the token, which tells them who they all are. */
-static void *join(shg_device *device, const char *token, int members, int member) {
+/* The members report to the one that made the unique_id, which tells them who they all are. */
+static void *comm_init(shg_device *device, const char *unique_id, int members, int member) {
     enum { TAG = 7001, MAX_MEMBERS = 64 };
     int ranks[MAX_MEMBERS] = {0}, own = 0;
-    require(members <= MAX_MEMBERS, "a link", "has too many members");
+    require(members <= MAX_MEMBERS, "NCCL", "has too many members");
     host_turn(device);
-    memcpy(ranks, token, sizeof *ranks);
+    memcpy(ranks, unique_id, sizeof *ranks);
     MPI_Comm_rank(MPI_COMM_WORLD, &own);
     if (member > 0)
         MPI_Sendrecv(&own, 1, MPI_INT, ranks[0], TAG + member, ranks, members, MPI_INT, ranks[0],
@@ -250,30 +250,30 @@ static void *join(shg_device *device, const char *token, int members, int member
     for (int m = 1; member == 0 && m < members; m++)
         MPI_Send(ranks, members, MPI_INT, ranks[m], TAG, MPI_COMM_WORLD);
     MPI_Group everyone = MPI_GROUP_NULL, group = MPI_GROUP_NULL;
-    MPI_Comm link = MPI_COMM_NULL;
+    MPI_Comm comm = MPI_COMM_NULL;
     MPI_Comm_group(MPI_COMM_WORLD, &everyone);
     MPI_Group_incl(everyone, members, ranks, &group);
-    MPI_Comm_create_group(MPI_COMM_WORLD, group, TAG, &link);
+    MPI_Comm_create_group(MPI_COMM_WORLD, group, TAG, &comm);
     MPI_Group_free(&group);
     MPI_Group_free(&everyone);
-    return copy_of(&link, sizeof(MPI_Comm));
+    return copy_of(&comm, sizeof(MPI_Comm));
 }
 
-static void leave(shg_device *device, void *link) {
+static void comm_destroy(shg_device *device, void *comm) {
     (void)device;
-    MPI_Comm_free(link);
-    free(link);
+    MPI_Comm_free(comm);
+    free(comm);
 }
 
-static void transfer(shg_device *device, void *link, const shg_message *messages, int count) {
-    if (!deferred(device, (work){.link = link, .count = count}, messages, sizeof *messages))
-        run_transfer(*(MPI_Comm *)link, messages, count);
+static void transfer(shg_device *device, void *comm, const shg_message *messages, int count) {
+    if (!deferred(device, (work){.comm = comm, .count = count}, messages, sizeof *messages))
+        run_transfer(*(MPI_Comm *)comm, messages, count);
 }
 
-static void sum(shg_device *device, void *link, void *data, shg_dtype dtype, int64_t count) {
+static void all_reduce(shg_device *device, void *comm, void *data, shg_dtype dtype, int64_t count) {
     shg_block block = shg_dense_block(data, dtype, 1, &count);
-    if (!deferred(device, (work){.link = link, .count = 1, .is_sum = true}, &block, sizeof block))
-        run_sum(*(MPI_Comm *)link, &block);
+    if (!deferred(device, (work){.comm = comm, .count = 1, .is_sum = true}, &block, sizeof block))
+        run_sum(*(MPI_Comm *)comm, &block);
 }
 
 #define FAKE_BACKEND(identify)                                                                     \
@@ -281,8 +281,8 @@ static void sum(shg_device *device, void *link, void *data, shg_dtype dtype, int
         "fake device", false, fake_open, fake_close, fake_allocate, fake_free, fake_upload,        \
             fake_download, host_turn, fake_launch, &(const shg_accelerator) {                      \
             allocate_pinned, free_pinned, fake_record, fake_finish, fake_replay, fake_forget,      \
-                mark, &(const shg_links) {                                                         \
-                identify, write_rank, join, leave, transfer, sum                                   \
+                mark, &(const shg_nccl) {                                                          \
+                identify, write_rank, comm_init, comm_destroy, transfer, all_reduce                \
             }                                                                                      \
         }                                                                                          \
     }

@@ -6,7 +6,7 @@
 #include "device/device.h"
 
 /* Ranks of the first share one device, so their traffic is staged. Those of the second have one
- * each, with direct links. */
+ * each, and a stand-in for NCCL. */
 extern const shg_backend fake_backend, fake_linked_backend;
 
 /* The back end that SHG_TEST_DEVICE names: cpu (the default), fake, fake-linked or cuda. */

@@ -1,10 +1,10 @@
-/* Links among GPUs, by NCCL. A build without its header has none, and stages through the host. */
+/* Traffic among GPUs, by NCCL. A build without its header stages it through the host. */
 #include "device/cuda/state.cuh"
 
 #if __has_include(<nccl.h>)
 #include <nccl.h>
 
-static_assert(sizeof(ncclUniqueId) == SHG_LINK_TOKEN_BYTES, "a token is NCCL's unique id");
+static_assert(sizeof(ncclUniqueId) == SHG_UNIQUE_ID_BYTES, "NCCL's unique id has another size");
 
 static bool identify(shg_device *device, char *id) {
     memcpy(id, shg_cuda_enter(device)->id, SHG_DEVICE_ID_BYTES);
@@ -19,30 +19,31 @@ static bool check(shg_device *device, ncclResult_t result) {
     return false;
 }
 
-static bool invite(shg_device *device, char *token) {
+static bool make_unique_id(shg_device *device, char *unique_id) {
     ncclUniqueId id = {};
     bool made = check(device, SHG_CUDA_API(ncclGetUniqueId)(&id));
-    memcpy(token, &id, sizeof id);
+    memcpy(unique_id, &id, sizeof id);
     return made;
 }
 
-static void *join(shg_device *device, const char *token, int members, int member) {
+static void *comm_init(shg_device *device, const char *unique_id, int members, int member) {
     shg_cuda_enter(device);
     ncclUniqueId id;
     ncclComm_t comm = nullptr;
-    memcpy(&id, token, sizeof id);
+    memcpy(&id, unique_id, sizeof id);
     return check(device, SHG_CUDA_API(ncclCommInitRank)(&comm, members, id, member)) ? comm
                                                                                      : nullptr;
 }
 
-static void leave(shg_device *device, void *link) {
+static void comm_destroy(shg_device *device, void *communicator) {
     device->backend->synchronize(device);
-    SHG_CUDA_API(ncclCommDestroy)((ncclComm_t)link);
+    SHG_CUDA_API(ncclCommDestroy)((ncclComm_t)communicator);
 }
 
-static void transfer(shg_device *device, void *link, const shg_message *messages, int count) {
+static void transfer(shg_device *device, void *communicator, const shg_message *messages,
+                     int count) {
     shg_cuda_enter(device);
-    ncclComm_t comm = (ncclComm_t)link;
+    ncclComm_t comm = (ncclComm_t)communicator;
     cudaStream_t stream = shg_cuda_stream(device);
     auto send = SHG_CUDA_API(ncclSend);
     auto receive = SHG_CUDA_API(ncclRecv);
@@ -56,19 +57,22 @@ static void transfer(shg_device *device, void *link, const shg_message *messages
     if (!check(device, SHG_CUDA_API(ncclGroupEnd)()) || !well) device->broken = true;
 }
 
-static void sum(shg_device *device, void *link, void *data, shg_dtype dtype, int64_t count) {
+static void all_reduce(shg_device *device, void *communicator, void *data, shg_dtype dtype,
+                       int64_t count) {
     shg_cuda_enter(device);
     ncclDataType_t type = dtype == SHG_F32 ? ncclFloat : dtype == SHG_F64 ? ncclDouble : ncclInt64;
-    if (!check(device, SHG_CUDA_API(ncclAllReduce)(data, data, (size_t)count, type, ncclSum,
-                                                   (ncclComm_t)link, shg_cuda_stream(device))))
+    if (!check(device,
+               SHG_CUDA_API(ncclAllReduce)(data, data, (size_t)count, type, ncclSum,
+                                           (ncclComm_t)communicator, shg_cuda_stream(device))))
         device->broken = true;
 }
 
-const shg_links shg_nccl_links = {identify, invite, join, leave, transfer, sum};
+const shg_nccl shg_cuda_nccl = {identify,     make_unique_id, comm_init,
+                                comm_destroy, transfer,       all_reduce};
 #else
 static bool identify(shg_device *, char *) {
     return false;
 }
 
-const shg_links shg_nccl_links = {identify, nullptr, nullptr, nullptr, nullptr, nullptr};
+const shg_nccl shg_cuda_nccl = {identify, nullptr, nullptr, nullptr, nullptr, nullptr};
 #endif

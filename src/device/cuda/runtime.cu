@@ -239,7 +239,7 @@ static const shg_accelerator accelerator = {
     .replay = cuda_replay,
     .forget = cuda_forget,
     .mark = cuda_mark,
-    .links = &shg_nccl_links,
+    .nccl = &shg_cuda_nccl,
 };
 
 const shg_backend shg_cuda_backend = {

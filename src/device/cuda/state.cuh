@@ -27,7 +27,7 @@ shg_cuda_state *shg_cuda_enter(shg_device *device);
 /* For calls that cannot report: a failure marks the device broken. */
 void shg_cuda_require(shg_device *device, cudaError_t error, const char *what);
 
-extern const shg_links shg_nccl_links;
+extern const shg_nccl shg_cuda_nccl;
 
 SHG_END_DECLS
 

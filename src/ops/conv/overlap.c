@@ -110,7 +110,7 @@ void shg_conv_overlap(shg_world *world, const shg_conv_plan *plan, const shg_con
                              .to = folds ? &source : &laid_out,
                              .map = &map,
                              .adjoint = folds,
-                             .meanwhile = &(shg_overlap){compute_slice, &w}};
+                             .overlap = &(shg_overlap){compute_slice, &w}};
     if (folds) compute_boundary(&w);
     shg_run_exchange(world, &exchange, folds ? x : window, folds ? window : x);
     if (!folds) compute_boundary(&w);

@@ -150,7 +150,7 @@ static void update_running(const shg_batch_norm_opts *opts, shg_moments batch, i
                  "batch_norm: a running variance needs two values a channel, but the batch has "
                  "%" PRId64 "; to use the running statistics, call shg_eval_begin()",
                  count);
-    if (shg_failed(ctx) || ctx->tape.replaying) return;
+    if (shg_failed(ctx) || ctx->tape.recomputing) return;
     double share = opts->momentum == 0 ? default_momentum : opts->momentum;
     shg_tensor mean = blend(opts->running_mean, batch.mean, share, 1);
     shg_tensor variance =

@@ -85,7 +85,7 @@ static void cic_forward(shg_call *call) {
     const cic_attrs *attrs = call->attrs;
     const shg_block *out = call->blocks, *in = call->blocks + 1;
     bool paints = attrs->job == SHG_CIC_PAINT;
-    shg_cic_params params = shg_window_params(call->world, attrs->windows, attrs->plan.reach);
+    shg_cic_params params = shg_ghosted_params(call->world, attrs->windows, attrs->plan.reach);
     params.job = attrs->job;
     params.derivatives = attrs->plan.derivatives;
     swarm own = {.positions = as_rows(&in[POSITIONS]), .values = as_rows(&in[VALUES])};

@@ -116,7 +116,7 @@ static shg_tensor place_mass(shg_tensor mass, bool channels, shg_tensor position
 static shg_tensor paint(shg_tensor positions, shg_tensor mass, const shg_sharding *grid) {
     shg_ctx *ctx = positions.ctx;
     shg_cic_plan plan = shg_plan_cic("cic_paint", positions, grid);
-    shg_sharding windows = shg_windows_of(&ctx->world, grid, plan.reach);
+    shg_sharding windows = shg_ghosted_sharding(&ctx->world, grid, plan.reach);
     shg_tensor painted = shg_paint_windows(positions, mass, &windows, plan);
     if (!shg_sharding_sharded(grid)) return painted;
     ghosts g = ghosts_of(grid, plan.reach);

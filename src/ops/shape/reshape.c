@@ -24,7 +24,7 @@ static int counterpart(const shg_sharding *in, int dim, const shg_sharding *out,
     return -1;
 }
 
-/* Shards must hold whole rows of both shapes; if they do not, `in` is partition afresh. */
+/* Shards must hold whole rows of both shapes; if they do not, `in` is split afresh. */
 static void carry_partition(shg_world *world, shg_sharding *in, int dim, shg_sharding *out,
                             int out_dim) {
     int64_t in_row = count_after(in, dim), out_row = count_after(out, out_dim);
