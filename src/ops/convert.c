@@ -87,7 +87,7 @@ shg_tensor shg_redistribute(shg_tensor x, const shg_layout *layout) {
 
 static bool cast_rule(shg_call *call) {
     shg_dtype dtype = *(const shg_dtype *)call->attrs;
-    if ((unsigned)dtype > SHG_BOOL) return shg_refuse(call, "%d is not a type", (int)dtype);
+    if (!shg_is_dtype(dtype)) return shg_refuse(call, "%d is not a type", (int)dtype);
     /* Rounding each term of a sum is not rounding the sum. */
     bool narrows = shg_is_double(call->in[0].dtype) && !shg_is_double(dtype);
     if (!shg_is_float(dtype) || narrows) call->in[0].sharding.partial = 0;

@@ -268,7 +268,7 @@ static bool check_call(shg_ctx *ctx, const shg_custom_op *op, int input_count, i
     else if (!op->attrs != !op->attrs_size || op->attrs_size > SIZE_MAX / 2)
         problem = "set both .attrs and .attrs_size, or neither";
     for (int i = 0; !problem && op->types && i < input_count + output_count; i++)
-        if ((unsigned)op->types[i] > SHG_BOOL) problem = ".types holds an unknown type";
+        if (!shg_is_dtype(op->types[i])) problem = ".types holds an unknown type";
     if (problem) shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: %s", op->name, problem);
     return !problem;
 }

@@ -5,7 +5,7 @@
 
 static bool check_type(shg_ctx *ctx, const char *name, shg_dtype dtype,
                        const shg_sharding *sharding) {
-    if ((unsigned)dtype > SHG_BOOL)
+    if (!shg_is_dtype(dtype))
         shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: %d is not an element type", name, (int)dtype);
     else if (dtype == SHG_BOOL && sharding->partial)
         shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: bools cannot be a partial sum", name);
