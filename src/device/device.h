@@ -82,14 +82,20 @@ extern const shg_backend shg_cpu_backend, shg_cuda_backend;
 /* The caller zeroes the device and sets its back end and options first. */
 shg_status shg_device_open(shg_device *device);
 void shg_device_close(shg_device *device);
-/* Notes the cause, and returns `status`. */
+/* Notes the cause, and returns `status`. A broken device keeps the cause that broke it. */
 SHG_PRINTF(3) shg_status shg_device_fail(shg_device *, shg_status status, const char *format, ...);
 
+/* Whether this environment variable is 0. */
+bool shg_switched_off(const char *variable);
+
 /* Pooled memory, aligned to 64 bytes, for tensors and for kernels' scratch. Null means that it ran
- * out, with the cause noted. Giving it back is ordered after the kernels already launched. */
+ * out, with the cause noted. Freeing it is ordered after the kernels already launched. */
 shg_buffer *shg_device_allocate(shg_device *device, size_t bytes);
 void shg_device_free(shg_device *device, shg_buffer *buffer);
-/* Takes every idle buffer that was given back after the pool's clock read `since`, as a list. */
+/* Returns idle buffers to the system, the longest unused first, until the pool holds `limit` bytes
+ * at most. */
+void shg_device_trim(shg_device *device, int64_t limit);
+/* Takes every idle buffer that was freed after the pool's clock read `since`, as a list. */
 shg_buffer *shg_device_reserve(shg_device *device, uint64_t since);
 
 SHG_END_DECLS

@@ -142,7 +142,9 @@ void *shg_host_alloc(shg_world *world, size_t bytes) {
 
 shg_buffer *shg_world_allocate(shg_world *world, size_t bytes) {
     shg_buffer *buffer = shg_device_allocate(world->device, bytes);
-    if (!buffer) shg_world_fail(world, SHG_ERR_MEMORY, "%s", world->device->why);
+    if (!buffer)
+        shg_world_fail(world, world->device->broken ? SHG_ERR_DEVICE : SHG_ERR_MEMORY, "%s",
+                       world->device->why);
     return buffer;
 }
 
