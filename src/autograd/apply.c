@@ -65,8 +65,8 @@ static void note_specs(shg_world *world, const shg_spec *specs, int count) {
         uint64_t word = spec->dtype * 16 + spec->sharding.partial;
         for (int d = 0; d < spec->sharding.ndim; d++) {
             const shg_partition *partition = spec->sharding.partitions[d];
-            word = shg_hash_word(word,
-                                 partition ? partition->hash : (uint64_t)spec->sharding.shape[d]);
+            word = shg_hash_word(word, partition ? partition->item.hash
+                                                 : (uint64_t)spec->sharding.shape[d]);
         }
         shg_note_call(world, word);
     }

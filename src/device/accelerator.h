@@ -15,7 +15,7 @@ typedef struct {
 
 /* NCCL, which moves memory straight between devices. Its work joins the device's queue, and the
  * host does not wait. */
-typedef struct {
+typedef struct shg_nccl {
     /* Bytes that differ between any two devices. False if NCCL is not available. */
     bool (*identify)(shg_device *device, char id[SHG_DEVICE_ID_BYTES]);
     /* One member makes an id, and all make their communicator from it. That is null on failure. */

@@ -3,6 +3,8 @@
  * Every agreement is the same small all-reduce. A rank that fails posts its state and its report at
  * once, without waiting, and they match whichever agreement the others reach next. From then on no
  * rank posts anything until all have recovered, so the collectives stay in step. */
+#include "dist/consensus.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -37,17 +39,18 @@ void shg_consensus_close(shg_consensus *consensus) {
 static void post_state(shg_world *world, bool closing) {
     shg_consensus *consensus = &world->consensus;
     consensus->state[FAILED] = world->status != SHG_OK;
-    consensus->state[HASH] = (int64_t)(world->calls >> 1);
+    consensus->state[HASH] = (int64_t)(world->log.hash >> 1);
     consensus->state[COMPLEMENT] = ~consensus->state[HASH];
     consensus->state[WORKING] = !closing;
     consensus->state[CLOSING] = closing;
+    world->traffic.agreements++;
     MPI_Iallreduce(MPI_IN_PLACE, consensus->state, SHG_LENGTH(consensus->state), MPI_INT64_T,
                    MPI_MAX, world->comm, &consensus->requests[0]);
 }
 
 static void post_report(shg_world *world) {
     shg_consensus *consensus = &world->consensus;
-    consensus->report = world->failure;
+    consensus->report = world->consensus.failure;
     consensus->report.count = world->status != SHG_OK;
     MPI_Iallreduce(MPI_IN_PLACE, &consensus->report, 1, consensus->report_type,
                    consensus->merge_reports, world->comm, &consensus->requests[1]);
@@ -58,7 +61,7 @@ static void wait_for_report(shg_world *world) {
     shg_consensus *consensus = &world->consensus;
     shg_wait(world, consensus->requests, 2);
     consensus->posted = false;
-    shg_failure *failure = &world->failure;
+    shg_failure *failure = &world->consensus.failure;
     *failure = consensus->report;
     world->status = (shg_status)failure->status;
     size_t used = strlen(failure->message);
@@ -74,7 +77,7 @@ shg_status shg_world_fail(shg_world *world, shg_status status, const char *forma
     va_start(args, format);
     vsnprintf(failure.message, sizeof failure.message, format, args);
     va_end(args);
-    world->failure = failure;
+    world->consensus.failure = failure;
     world->status = status;
     if (world->mesh.ranks > 1) {
         post_state(world, false);
@@ -93,19 +96,26 @@ static bool reach_consensus(shg_world *world, bool closing) {
     return false;
 }
 
+/* Every rank comes here together, so nothing needs to be posted. */
+static void fail_as_unlike(shg_world *world, bool one_has_closed) {
+    shg_failure *failure = &world->consensus.failure;
+    world->status = SHG_ERR_USAGE;
+    *failure = (shg_failure){.status = SHG_ERR_USAGE};
+    snprintf(failure->message, sizeof failure->message,
+             "%s%s; every rank must call the same ops, with the same shapes and arguments, in the "
+             "same order",
+             one_has_closed ? "another rank has called shg_close() already"
+                            : "the ranks have made different calls: ",
+             one_has_closed ? "" : shg_first_difference(world).chars);
+}
+
 bool shg_agree(shg_world *world) {
     if (world->device->broken) shg_world_fail(world, SHG_ERR_DEVICE, "%s", world->device->why);
     if (world->status != SHG_OK || world->mesh.ranks == 1) return world->status == SHG_OK;
     const int64_t *state = world->consensus.state;
-    if (reach_consensus(world, false) && (state[CLOSING] || state[HASH] != ~state[COMPLEMENT])) {
-        world->status = SHG_ERR_USAGE;
-        world->failure = (shg_failure){.status = SHG_ERR_USAGE};
-        snprintf(world->failure.message, sizeof world->failure.message,
-                 "%s; every rank must call the same ops, with the same shapes and arguments, in "
-                 "the same order",
-                 state[CLOSING] ? "another rank has called shg_close() already"
-                                : "the ranks have made different calls");
-    }
+    if (reach_consensus(world, false) && (state[CLOSING] || state[HASH] != ~state[COMPLEMENT]))
+        fail_as_unlike(world, state[CLOSING]);
+    shg_call_log_restart(&world->log);
     return world->status == SHG_OK;
 }
 
@@ -119,7 +129,7 @@ shg_status shg_consensus_wait(shg_world *world) {
 shg_status shg_recover(shg_world *world) {
     shg_status status = shg_consensus_wait(world);
     world->status = SHG_OK;
-    world->calls = 0;
+    shg_call_log_restart(&world->log);
     return status;
 }
 

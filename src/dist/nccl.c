@@ -29,17 +29,19 @@ void shg_nccl_open(shg_world *world) {
     char *ids = shg_host_alloc(world, (size_t)mesh->ranks * sizeof id);
     if (shg_host_all_gather(world, id, sizeof id, ids)) {
         unfit |= !forced && has_a_twin(ids, mesh->ranks, mesh->rank);
-        if (shg_host_max(world, &unfit, 1) && !unfit) world->nccl = accelerator->nccl;
+        if (shg_host_max(world, &unfit, 1) && !unfit) world->transport.nccl = accelerator->nccl;
     }
     free(ids);
-    if (world->nccl) shg_nccl_along(world, shg_mesh_axes(mesh), world->comm);
+    if (world->transport.nccl) shg_nccl_along(world, shg_mesh_axes(mesh), world->comm);
 }
 
 void shg_nccl_close(shg_world *world) {
     shg_device *device = world->device;
-    for (int i = 0; i < SHG_LENGTH(world->nccl_comms); i++)
-        if (world->nccl_comms[i]) world->nccl->comm_destroy(device, world->nccl_comms[i]);
-    if (world->staging) device->backend->accelerator->free_pinned(device, world->staging);
+    for (int i = 0; i < SHG_LENGTH(world->transport.nccl_comms); i++)
+        if (world->transport.nccl_comms[i])
+            world->transport.nccl->comm_destroy(device, world->transport.nccl_comms[i]);
+    if (world->transport.staging)
+        device->backend->accelerator->free_pinned(device, world->transport.staging);
 }
 
 static bool agree_on(shg_world *world, bool well) {
@@ -49,32 +51,35 @@ static bool agree_on(shg_world *world, bool well) {
 
 void *shg_nccl_along(shg_world *world, shg_axes axes, MPI_Comm group) {
     axes &= shg_mesh_axes(&world->mesh);
-    if (world->nccl_comms[axes]) return world->nccl_comms[axes];
+    if (world->transport.nccl_comms[axes]) return world->transport.nccl_comms[axes];
     shg_device *device = world->device;
     char unique_id[SHG_UNIQUE_ID_BYTES] = {0};
     int member = 0, members = 0;
     MPI_Comm_rank(group, &member);
     MPI_Comm_size(group, &members);
-    if (!agree_on(world, member > 0 || world->nccl->make_unique_id(device, unique_id))) return NULL;
+    if (!agree_on(world, member > 0 || world->transport.nccl->make_unique_id(device, unique_id)))
+        return NULL;
     MPI_Bcast(unique_id, sizeof unique_id, MPI_BYTE, 0, group);
-    void *comm = world->nccl->comm_init(device, unique_id, members, member);
+    void *comm = world->transport.nccl->comm_init(device, unique_id, members, member);
     if (agree_on(world, comm != NULL))
-        world->nccl_comms[axes] = comm;
+        world->transport.nccl_comms[axes] = comm;
     else if (comm)
-        world->nccl->comm_destroy(device, comm);
-    return world->nccl_comms[axes];
+        world->transport.nccl->comm_destroy(device, comm);
+    return world->transport.nccl_comms[axes];
 }
 
 char *shg_staging_for(shg_world *world, int64_t bytes) {
     shg_device *device = world->device;
-    if (device->backend->host_memory || world->nccl) return NULL;
-    if (world->staging && bytes <= world->staging_bytes) return world->staging;
+    if (device->backend->host_memory || world->transport.nccl) return NULL;
+    if (world->transport.staging && bytes <= world->transport.staging_bytes)
+        return world->transport.staging;
     const shg_accelerator *accelerator = device->backend->accelerator;
-    if (world->staging) accelerator->free_pinned(device, world->staging);
-    world->staging_bytes = shg_max_i64(bytes + bytes / 4, SMALLEST_STAGING);
-    world->staging = accelerator->allocate_pinned(device, (size_t)world->staging_bytes);
-    if (!world->staging)
+    if (world->transport.staging) accelerator->free_pinned(device, world->transport.staging);
+    world->transport.staging_bytes = shg_max_i64(bytes + bytes / 4, SMALLEST_STAGING);
+    world->transport.staging =
+        accelerator->allocate_pinned(device, (size_t)world->transport.staging_bytes);
+    if (!world->transport.staging)
         shg_world_fail(world, SHG_ERR_MEMORY, "out of pinned host memory: %" PRId64 " bytes wanted",
-                       world->staging_bytes);
-    return world->staging;
+                       world->transport.staging_bytes);
+    return world->transport.staging;
 }

@@ -1,25 +1,24 @@
 /* Partitions are interned, so that placements compare and hash as plain values. */
+#include "dist/partition.h"
+
 #include <stdlib.h>
 
-#include "dist/sharding.h"
+#include "dist/world.h"
 
 /* Takes over a new partition, and returns the one that is kept. */
 static const shg_partition *intern(shg_world *world, shg_partition *partition) {
     size_t table_size =
         (size_t)(partition->parts + 1) * (partition->has_home ? 2 : 1) * sizeof(int64_t);
-    partition->hash = shg_hash_bytes(partition->axes, partition->offsets, table_size);
-    shg_partition **bucket = &world->partitions[partition->hash % SHG_PARTITION_BUCKETS];
-    for (const shg_partition *known = *bucket; known; known = known->next) {
+    uint64_t hash = shg_hash_bytes(partition->axes, partition->offsets, table_size);
+    const shg_partition *known = NULL;
+    while ((known = shg_table_find(&world->partitions, hash, known)))
         if (known->axes == partition->axes && known->has_home == partition->has_home &&
-            memcmp(known->offsets, partition->offsets, table_size) == 0) {
-            free(partition);
-            return known;
-        }
-    }
-    partition->next = *bucket;
-    *bucket = partition;
-    world->partition_count++;
-    return partition;
+            memcmp(known->offsets, partition->offsets, table_size) == 0)
+            break;
+    if (!known && shg_world_index(world, &world->partitions, &partition->item, hash))
+        return partition;
+    free(partition);
+    return known;
 }
 
 const shg_partition *shg_partition_by(shg_world *world, shg_axes axes, shg_part_size *size_of,
@@ -123,21 +122,17 @@ const shg_partition *shg_partition_scaled(shg_world *world, const shg_partition 
                             &(scaling){partition, times, over});
 }
 
+static bool keep_if_marked(void *item) {
+    shg_partition *partition = item;
+    bool marked = partition->marked;
+    partition->marked = false;
+    if (!marked) free(partition);
+    return marked;
+}
+
 void shg_sweep_partitions(shg_world *world) {
     shg_cache_clear(&world->plans); /* their keys point to partitions */
-    for (int b = 0; b < SHG_PARTITION_BUCKETS; b++) {
-        for (shg_partition **at = &world->partitions[b], *partition = *at; partition;
-             partition = *at) {
-            if (partition->marked) {
-                partition->marked = false;
-                at = &partition->next;
-                continue;
-            }
-            *at = partition->next;
-            free(partition);
-            world->partition_count--;
-        }
-    }
+    shg_table_filter(&world->partitions, keep_if_marked);
 }
 
 int shg_partition_part(const shg_partition *partition, const shg_mesh_view *mesh) {

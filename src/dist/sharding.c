@@ -24,6 +24,22 @@ bool shg_sharding_equal(const shg_sharding *a, const shg_sharding *b) {
     return true;
 }
 
+uint64_t shg_sharding_hash(uint64_t hash, const shg_sharding *sharding) {
+    hash = shg_hash_word(hash, (uint64_t)sharding->ndim << 32 | sharding->partial);
+    for (int d = 0; d < sharding->ndim; d++) {
+        const shg_partition *partition = sharding->partitions[d];
+        hash = shg_hash_word(hash, partition ? partition->item.hash : (uint64_t)sharding->shape[d]);
+    }
+    return hash;
+}
+
+bool shg_broadcasts_to(const shg_sharding *from, const shg_sharding *to) {
+    int skip = to->ndim - from->ndim;
+    for (int d = 0; skip >= 0 && d < from->ndim; d++)
+        if (from->shape[d] != 1 && from->shape[d] != to->shape[skip + d]) return false;
+    return skip >= 0;
+}
+
 shg_dims shg_sharding_shape(const shg_sharding *sharding) {
     shg_dims shape = {.count = sharding->ndim};
     for (int d = 0; d < sharding->ndim; d++) shape.at[d] = sharding->shape[d];

@@ -12,13 +12,13 @@ void shg_wait(shg_world *world, MPI_Request *requests, int count) {
     double start = MPI_Wtime();
     for (int i = 0; i < count; i++) {
         int done = 0;
-        while (world->crowded && !done) {
+        while (world->transport.crowded && !done) {
             MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
             if (!done) sched_yield();
         }
         MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
     }
-    world->seconds_waited += MPI_Wtime() - start;
+    world->traffic.seconds_waited += MPI_Wtime() - start;
 }
 
 /* Over TCP, a short piece is sent at once. A long one first waits for its receiver's answer, which
@@ -94,8 +94,8 @@ static bool transfer_by_mpi(shg_world *world, const shg_message *messages, int c
 static bool transfer_by_nccl(shg_world *world, const shg_message *messages, int count,
                              const shg_overlap *overlap) {
     if (!shg_agree(world)) return false;
-    void *comm = world->nccl_comms[shg_mesh_axes(&world->mesh)];
-    world->nccl->transfer(world->device, comm, messages, count);
+    void *comm = world->transport.nccl_comms[shg_mesh_axes(&world->mesh)];
+    world->transport.nccl->transfer(world->device, comm, messages, count);
     while (overlap && overlap->step(overlap->arg)) continue;
     return true;
 }
@@ -106,30 +106,31 @@ bool shg_transfer(shg_world *world, const shg_message *messages, int count) {
 
 bool shg_transfer_while(shg_world *world, const shg_message *messages, int count,
                         const shg_overlap *overlap) {
-    if (!(world->nccl ? transfer_by_nccl : transfer_by_mpi)(world, messages, count, overlap))
+    if (!(world->transport.nccl ? transfer_by_nccl : transfer_by_mpi)(world, messages, count,
+                                                                      overlap))
         return false;
     for (const shg_message *m = messages; m < messages + count; m++) {
-        world->bytes_sent += m->send ? m->bytes : 0;
-        world->messages_sent += m->send && m->bytes > 0;
+        world->traffic.bytes += m->send ? m->bytes : 0;
+        world->traffic.messages += m->send && m->bytes > 0;
     }
     return true;
 }
 
 static MPI_Comm group_along(shg_world *world, shg_axes axes) {
-    if (world->groups[axes] == MPI_COMM_NULL) {
+    if (world->transport.groups[axes] == MPI_COMM_NULL) {
         const shg_mesh_view *mesh = &world->mesh;
         int colour = 0;
         for (int a = 0; a < SHG_MAX_MESH; a++)
             colour = colour * mesh->shape[a] + (axes >> a & 1 ? 0 : mesh->coords[a]);
-        MPI_Comm_split(world->comm, colour, mesh->rank, &world->groups[axes]);
+        MPI_Comm_split(world->comm, colour, mesh->rank, &world->transport.groups[axes]);
     }
-    return world->groups[axes];
+    return world->transport.groups[axes];
 }
 
 /* The blocking form has the better algorithms, but only the other one can yield. */
 static void reduce_piece(shg_world *world, MPI_Comm group, void *data, int count,
                          MPI_Datatype type) {
-    if (world->crowded) {
+    if (world->transport.crowded) {
         MPI_Request request = MPI_REQUEST_NULL;
         MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, group, &request);
         shg_wait(world, &request, 1);
@@ -137,7 +138,7 @@ static void reduce_piece(shg_world *world, MPI_Comm group, void *data, int count
     }
     double start = MPI_Wtime();
     MPI_Allreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, group);
-    world->seconds_waited += MPI_Wtime() - start;
+    world->traffic.seconds_waited += MPI_Wtime() - start;
 }
 
 /* The type is float32, float64 or int64. */
@@ -159,16 +160,18 @@ bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype
     char *staging = shg_staging_for(world, bytes);
     if (!shg_agree(world)) return false;
     MPI_Comm group = group_along(world, axes);
-    void *comm = world->nccl ? shg_nccl_along(world, axes, group) : NULL;
-    if (world->nccl && !comm) return false;
+    void *comm = world->transport.nccl ? shg_nccl_along(world, axes, group) : NULL;
+    if (world->transport.nccl && !comm) return false;
     shg_dtype part = dtype == SHG_I64 ? dtype : shg_real_dtype(dtype);
     if (bytes > 0 && comm)
-        world->nccl->all_reduce(world->device, comm, data, part, bytes / shg_dtype_size(part));
+        world->transport.nccl->all_reduce(world->device, comm, data, part,
+                                          bytes / shg_dtype_size(part));
     else if (bytes > 0)
         reduce_by_mpi(world, group, data, staging, part, bytes);
     /* Counted as a reduce-scatter and an all-gather. */
-    world->bytes_sent += 2 * bytes * (ranks - 1) / ranks;
-    world->messages_sent += bytes > 0;
+    world->traffic.bytes += 2 * bytes * (ranks - 1) / ranks;
+    world->traffic.messages += bytes > 0;
+    world->traffic.collectives += bytes > 0;
     return true;
 }
 

@@ -3,6 +3,7 @@
 #ifndef SHG_DIST_TRANSPORT_H
 #define SHG_DIST_TRANSPORT_H
 
+#include "device/accelerator.h"
 #include "dist/world.h"
 
 /* Sends and receives all of `messages`. Empty ones are skipped. */

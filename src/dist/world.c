@@ -1,38 +1,9 @@
+/* Opening and closing a world: its communicator, its mesh, and its share of the host. */
 #include "dist/world.h"
 
 #include <omp.h>
 #include <sched.h>
 #include <stdlib.h>
-
-#include "dist/sharding.h"
-
-shg_mesh_view shg_mesh_seen_by(const shg_mesh_view *mesh, int rank) {
-    shg_mesh_view view = *mesh;
-    view.rank = rank;
-    for (int a = SHG_MAX_MESH - 1; a >= 0; a--) {
-        view.coords[a] = rank % view.shape[a];
-        rank /= view.shape[a];
-    }
-    return view;
-}
-
-shg_axes shg_mesh_axes(const shg_mesh_view *mesh) {
-    shg_axes axes = 0;
-    for (int a = 0; a < SHG_MAX_MESH; a++) axes |= (shg_axes)(mesh->shape[a] > 1) << a;
-    return axes;
-}
-
-int shg_mesh_count(const shg_mesh_view *mesh, shg_axes axes) {
-    int count = 1;
-    for (int a = 0; a < SHG_MAX_MESH; a++) count *= axes >> a & 1 ? mesh->shape[a] : 1;
-    return count;
-}
-
-bool shg_mesh_is_first(const shg_mesh_view *mesh, shg_axes axes) {
-    for (int a = 0; a < SHG_MAX_MESH; a++)
-        if (axes >> a & 1 && mesh->coords[a] != 0) return false;
-    return true;
-}
 
 /* The shape asked for, or the communicator's Cartesian one, or a line. Returns its length. */
 static int requested_shape(MPI_Comm comm, const int32_t *mesh, int *shape) {
@@ -104,55 +75,35 @@ static void share_host(shg_world *world) {
                                                     : (int)shg_max_i64(1, shg_min_i64(own, share));
     int crowded = share < device->threads;
     MPI_Allreduce(MPI_IN_PLACE, &crowded, 1, MPI_INT, MPI_MAX, world->comm);
-    world->crowded = crowded;
+    world->transport.crowded = crowded;
 }
 
 void shg_world_open(shg_world *world, MPI_Comm comm, const int32_t *mesh, shg_device *device) {
     world->device = device;
     MPI_Comm_dup(comm, &world->comm);
     MPI_Comm_set_errhandler(world->comm, MPI_ERRORS_ARE_FATAL);
-    for (int i = 0; i < SHG_LENGTH(world->groups); i++) world->groups[i] = MPI_COMM_NULL;
+    for (int i = 0; i < SHG_LENGTH(world->transport.groups); i++)
+        world->transport.groups[i] = MPI_COMM_NULL;
     int rank = 0, ranks = 1;
     MPI_Comm_rank(world->comm, &rank);
     MPI_Comm_size(world->comm, &ranks);
     world->mesh = (shg_mesh_view){1, ranks, rank, {ranks, 1, 1, 1}, {0}};
     shg_consensus_open(&world->consensus);
     share_host(world);
+    shg_call_log_open(world);
     set_mesh(world, mesh);
     world->mesh = shg_mesh_seen_by(&world->mesh, rank);
 }
 
 void shg_world_close(shg_world *world) {
     shg_sweep_partitions(world);
+    shg_call_log_close(&world->log);
     int finalized = 0;
     MPI_Finalized(&finalized);
     if (finalized) return;
     shg_consensus_finalize(world);
     shg_consensus_close(&world->consensus);
-    for (int i = 0; i < SHG_LENGTH(world->groups); i++)
-        if (world->groups[i] != MPI_COMM_NULL) MPI_Comm_free(&world->groups[i]);
+    for (int i = 0; i < SHG_LENGTH(world->transport.groups); i++)
+        if (world->transport.groups[i] != MPI_COMM_NULL) MPI_Comm_free(&world->transport.groups[i]);
     MPI_Comm_free(&world->comm);
-}
-
-void *shg_host_alloc(shg_world *world, size_t bytes) {
-    void *memory = calloc(bytes ? bytes : 1, 1);
-    if (!memory) shg_world_fail(world, SHG_ERR_MEMORY, "out of memory: %zu bytes wanted", bytes);
-    return memory;
-}
-
-shg_buffer *shg_world_allocate(shg_world *world, size_t bytes) {
-    shg_buffer *buffer = shg_device_allocate(world->device, bytes);
-    if (!buffer)
-        shg_world_fail(world, world->device->broken ? SHG_ERR_DEVICE : SHG_ERR_MEMORY, "%s",
-                       world->device->why);
-    return buffer;
-}
-
-bool shg_world_launch(shg_world *world, const shg_kernel *kernel, const shg_block *blocks,
-                      int block_count, const void *params) {
-    if (world->status != SHG_OK) return false;
-    shg_device *device = world->device;
-    shg_status status = device->backend->launch(device, kernel, blocks, block_count, params);
-    if (status != SHG_OK) shg_world_fail(world, status, "%s: %s", kernel->name, device->why);
-    return status == SHG_OK;
 }

@@ -107,7 +107,7 @@ static shg_tensor record(shg_replay *replay, const shg_tensor *inputs, int count
     forget(replay);
     made->signature = replay->warm_up_signature;
     for (int i = 0; i < count; i++) made->inputs[i] = shg_keep(copy_of(inputs[i]));
-    int64_t bytes_before = ctx->world.bytes_sent, messages_before = ctx->world.messages_sent;
+    int64_t bytes_before = ctx->world.traffic.bytes, messages_before = ctx->world.traffic.messages;
     uint64_t since = device->pool.clock;
 
     shg_capture_guard_begin(ctx, &made->capture_guard);
@@ -119,8 +119,8 @@ static shg_tensor record(shg_replay *replay, const shg_tensor *inputs, int count
     bool repeatable = shg_capture_guard_end(ctx, &made->capture_guard, made->result) && made->graph;
 
     made->workspace = shg_device_reserve(device, since);
-    made->bytes_sent = ctx->world.bytes_sent - bytes_before;
-    made->messages_sent = ctx->world.messages_sent - messages_before;
+    made->bytes_sent = ctx->world.traffic.bytes - bytes_before;
+    made->messages_sent = ctx->world.traffic.messages - messages_before;
     shg_tensor result = copy_of(made->result);
     if (!repeatable) forget(replay);
     return result;
@@ -135,8 +135,8 @@ static shg_tensor run_again(shg_replay *replay, const shg_tensor *inputs, int co
         shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
     }
     ctx->device.backend->accelerator->replay(&ctx->device, made->graph);
-    ctx->world.bytes_sent += made->bytes_sent;
-    ctx->world.messages_sent += made->messages_sent;
+    ctx->world.traffic.bytes += made->bytes_sent;
+    ctx->world.traffic.messages += made->messages_sent;
     replay->replays++;
     return copy_of(made->result);
 }
@@ -151,12 +151,7 @@ static uint64_t signature_of(shg_ctx *ctx, const shg_tensor *inputs, int count) 
                      i);
         const shg_value *value = shg_failed(ctx) ? NULL : shg_get(inputs[i], "replay_run");
         if (!value) return 0;
-        const shg_sharding *sharding = &value->sharding;
-        hash = shg_hash_word(shg_hash_word(hash, value->dtype), sharding->partial);
-        for (int d = 0; d < sharding->ndim; d++)
-            hash = shg_hash_word(shg_hash_word(hash, (uint64_t)sharding->shape[d]),
-                                 sharding->partitions[d] ? sharding->partitions[d]->hash : 0);
-        hash = shg_hash_word(hash, (uint64_t)sharding->ndim);
+        hash = shg_sharding_hash(shg_hash_word(hash, value->dtype), &value->sharding);
     }
     return hash;
 }
@@ -189,6 +184,7 @@ shg_tensor shg_replay_run(shg_replay *replay, const shg_tensor *inputs, int coun
         return shg_fail(ctx, SHG_ERR_USAGE, "replay_run: a replay's function cannot run it again");
     uint64_t signature = signature_of(ctx, inputs, count);
     if (shg_failed(ctx)) return shg_poison(ctx);
+    shg_note_name(&ctx->world, "replay_run");
     shg_note_call(&ctx->world, signature);
     /* One that runs inside another's function is part of that one's work. */
     bool plain = !ctx->device.backend->accelerator || ctx->in_replay;

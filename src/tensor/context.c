@@ -113,12 +113,18 @@ shg_ctx *shg_open_fortran(MPI_Fint comm, const shg_ctx_opts *opts) {
     return running && !mpi_has_ended() ? shg_open(MPI_Comm_f2c(comm), opts) : NULL;
 }
 
+static bool free_item(void *item) {
+    free(item);
+    return false;
+}
+
 void shg_close(shg_ctx *ctx) {
     if (!ctx) return;
     shg_profile_close(ctx);
     while (ctx->owned) ctx->owned->destroy(ctx->owned);
     shg_free_handles(ctx);
-    shg_free_layouts(ctx);
+    shg_table_filter(&ctx->layouts, free_item);
+    shg_table_filter(&ctx->custom_ops, free_item);
     shg_nccl_close(&ctx->world);
     shg_world_close(&ctx->world);
     if (ctx->device_opened) shg_device_close(&ctx->device);
@@ -129,13 +135,16 @@ void shg_close(shg_ctx *ctx) {
 
 void shg_own(shg_ctx *ctx, shg_owned *owned) {
     owned->next = ctx->owned;
+    owned->previous = NULL;
+    if (ctx->owned) ctx->owned->previous = owned;
     ctx->owned = owned;
 }
 
 void shg_disown(shg_ctx *ctx, shg_owned *owned) {
-    shg_owned **at = &ctx->owned;
-    while (*at && *at != owned) at = &(*at)->next;
-    if (*at) *at = owned->next;
+    if (!owned->previous && ctx->owned != owned) return;
+    *(owned->previous ? &owned->previous->next : &ctx->owned) = owned->next;
+    if (owned->next) owned->next->previous = owned->previous;
+    owned->next = owned->previous = NULL;
 }
 
 int shg_rank(const shg_ctx *ctx) {
@@ -188,7 +197,7 @@ shg_status shg_clear_error(shg_ctx *ctx) {
 }
 
 const char *shg_error(const shg_ctx *ctx) {
-    return ctx ? ctx->world.failure.message
+    return ctx ? ctx->world.consensus.failure.message
                : "there is no context: the communicator was null or an intercommunicator, MPI "
                  "was not running, or memory ran out";
 }
@@ -201,8 +210,8 @@ uint64_t shg_next_key(shg_ctx *ctx) {
 int64_t shg_count(const shg_ctx *ctx, shg_counter counter) {
     if (!ctx) return 0;
     switch (counter) {
-    case SHG_BYTES_SENT: return ctx->world.bytes_sent;
-    case SHG_MESSAGES_SENT: return ctx->world.messages_sent;
+    case SHG_BYTES_SENT: return ctx->world.traffic.bytes;
+    case SHG_MESSAGES_SENT: return ctx->world.traffic.messages;
     case SHG_BYTES_LIVE: return ctx->device.pool.live;
     case SHG_BYTES_PEAK: return ctx->device.pool.peak;
     case SHG_BYTES_HELD: return ctx->device.pool.held;
@@ -213,7 +222,7 @@ int64_t shg_count(const shg_ctx *ctx, shg_counter counter) {
 
 void shg_reset_counters(shg_ctx *ctx) {
     if (!ctx) return;
-    ctx->world.bytes_sent = ctx->world.messages_sent = 0;
+    ctx->world.traffic.bytes = ctx->world.traffic.messages = 0;
     ctx->device.pool.peak = ctx->device.pool.live;
     ctx->device.pool.system_allocations = 0;
 }

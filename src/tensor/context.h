@@ -8,7 +8,7 @@
 
 /* Put one in an object (a model, an optimiser, a file) to have shg_close() free it. */
 typedef struct shg_owned {
-    struct shg_owned *next;
+    struct shg_owned *next, *previous;
     void (*destroy)(struct shg_owned *owned); /* calls shg_disown(), and never communicates */
 } shg_owned;
 
@@ -42,8 +42,8 @@ struct shg_ctx {
     uint64_t seed, keys_drawn;
     shg_handles handles;
     shg_tape tape;
-    struct shg_layout *layouts;
-    int partitions_kept; /* by the last collection */
+    shg_table layouts, custom_ops;
+    int64_t partitions_kept; /* by the last collection */
     shg_owned *owned;
     struct shg_profile *profile;
 };

@@ -10,25 +10,27 @@
 enum { PARTITIONS_BEFORE_COLLECTING = 2048 };
 
 struct shg_layout {
-    struct shg_layout *next;
+    shg_table_item item;
     shg_ctx *ctx;
     int placements[SHG_MAX_MESH];
-    const shg_partition
-        *partitions[SHG_MAX_MESH]; /* given sizes, under each mesh axis of their partition */
+    /* The given shard sizes, under each mesh axis of their partition. */
+    const shg_partition *partitions[SHG_MAX_MESH];
 };
 
 static const shg_layout *intern(shg_layout wanted) {
     shg_ctx *ctx = wanted.ctx;
-    for (const shg_layout *known = ctx->layouts; known; known = known->next)
+    uint64_t hash = shg_hash_bytes(0, wanted.placements, sizeof wanted.placements);
+    hash = shg_hash_bytes(hash, wanted.partitions, sizeof wanted.partitions);
+    for (const shg_layout *known = NULL; (known = shg_table_find(&ctx->layouts, hash, known));)
         if (memcmp(known->placements, wanted.placements, sizeof wanted.placements) == 0 &&
             memcmp(known->partitions, wanted.partitions, sizeof wanted.partitions) == 0)
             return known;
     shg_layout *layout = shg_host_alloc(&ctx->world, sizeof *layout);
     if (!layout) return NULL;
     *layout = wanted;
-    layout->next = ctx->layouts;
-    ctx->layouts = layout;
-    return layout;
+    if (shg_world_index(&ctx->world, &ctx->layouts, &layout->item, hash)) return layout;
+    free(layout);
+    return NULL;
 }
 
 static bool names_axis(int64_t placement) {
@@ -213,19 +215,16 @@ static void mark_value(shg_ctx *ctx, shg_value *value) {
     mark(value->sharding.partitions, value->sharding.ndim);
 }
 
-void shg_collect_partitions(shg_ctx *ctx) {
-    if (ctx->world.partition_count < PARTITIONS_BEFORE_COLLECTING + 2 * ctx->partitions_kept)
-        return;
-    shg_each_value(ctx, mark_value);
-    for (const shg_layout *layout = ctx->layouts; layout; layout = layout->next)
-        mark(layout->partitions, SHG_MAX_MESH);
-    shg_sweep_partitions(&ctx->world);
-    ctx->partitions_kept = ctx->world.partition_count;
+static bool mark_layout(void *layout) {
+    mark(((const shg_layout *)layout)->partitions, SHG_MAX_MESH);
+    return true;
 }
 
-void shg_free_layouts(shg_ctx *ctx) {
-    for (shg_layout *layout = ctx->layouts; layout; layout = ctx->layouts) {
-        ctx->layouts = layout->next;
-        free(layout);
-    }
+void shg_collect_partitions(shg_ctx *ctx) {
+    if (ctx->world.partitions.count < PARTITIONS_BEFORE_COLLECTING + 2 * ctx->partitions_kept)
+        return;
+    shg_each_value(ctx, mark_value);
+    shg_table_filter(&ctx->layouts, mark_layout);
+    shg_sweep_partitions(&ctx->world);
+    ctx->partitions_kept = ctx->world.partitions.count;
 }

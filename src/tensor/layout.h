@@ -9,6 +9,5 @@ bool shg_place_blocks(shg_ctx *ctx, const char *name, shg_dims local_shape,
                       const shg_layout *layout, shg_sharding *sharding);
 /* Frees the partitions that nothing uses, once there are many. The tape must be empty. */
 void shg_collect_partitions(shg_ctx *ctx);
-void shg_free_layouts(shg_ctx *ctx);
 
 #endif

@@ -73,7 +73,7 @@ static int find_row(table *t, const char *name, bool backward) {
 static double charge(shg_ctx *ctx) {
     profile *p = ctx->profile;
     ctx->device.backend->synchronize(&ctx->device);
-    cost now = {MPI_Wtime(), ctx->world.seconds_waited, (double)ctx->world.bytes_sent};
+    cost now = {MPI_Wtime(), ctx->world.traffic.seconds_waited, (double)ctx->world.traffic.bytes};
     if (p->depth > 0 && p->depth <= MAX_DEPTH) {
         cost *total = &p->table.rows[p->stack[p->depth - 1].row].total;
         total->seconds += now.seconds - p->charged.seconds;

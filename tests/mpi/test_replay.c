@@ -69,8 +69,8 @@ static shg_tensor first_param(const model *m) {
 
 /* Staged traffic passes through the host, so it cannot be recorded. */
 static void expect_replays(const model *m, int64_t count) {
-    bool able =
-        m->ctx->device.backend->accelerator && (shg_ranks(m->ctx) == 1 || m->ctx->world.nccl);
+    bool able = m->ctx->device.backend->accelerator &&
+                (shg_ranks(m->ctx) == 1 || m->ctx->world.transport.nccl);
     assert_int_equal(shg_replay_count(m->replay), able ? count : 0);
 }
 

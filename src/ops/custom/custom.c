@@ -13,7 +13,7 @@
 /* The descriptors for one name. The tape and the profiler point to them, so the context owns them.
  */
 typedef struct {
-    shg_owned owned;
+    shg_table_item item;
     shg_ctx *ctx;
     shg_op op, backward_kernel;
     char name[];
@@ -220,26 +220,22 @@ static void backward(shg_vjp *back) {
                  back->op->name);
 }
 
-static void destroy_named(shg_owned *owned) {
-    shg_disown(((named_op *)owned)->ctx, owned);
-    free(owned);
-}
-
 static const named_op *op_named(shg_ctx *ctx, const char *name) {
-    for (shg_owned *owned = ctx->owned; owned; owned = owned->next)
-        if (owned->destroy == destroy_named && strcmp(((named_op *)owned)->name, name) == 0)
-            return (named_op *)owned;
     size_t length = strlen(name) + 1;
+    uint64_t hash = shg_hash_bytes(0, name, length);
+    for (const named_op *known = NULL; (known = shg_table_find(&ctx->custom_ops, hash, known));)
+        if (strcmp(known->name, name) == 0) return known;
     named_op *named = shg_host_alloc(&ctx->world, sizeof *named + length);
     if (!named) return NULL;
     memcpy(named->name, name, length);
     named->ctx = ctx;
-    named->owned.destroy = destroy_named;
+
     named->op = (shg_op){named->name, forward_rule, forward, .vjp = backward};
     named->backward_kernel = (shg_op){named->name, backward_rule, backward_forward,
                                       refuse_second_order, .optional = (1U << BACKWARD_INPUTS) - 1};
-    shg_own(ctx, &named->owned);
-    return named;
+    if (shg_world_index(&ctx->world, &ctx->custom_ops, &named->item, hash)) return named;
+    free(named);
+    return NULL;
 }
 
 /* Fills in the defaults of the halo. */

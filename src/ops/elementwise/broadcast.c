@@ -1,12 +1,5 @@
 #include "ops/elementwise/broadcast.h"
 
-bool shg_broadcasts_to(const shg_sharding *from, const shg_sharding *to) {
-    int skip = to->ndim - from->ndim;
-    for (int d = 0; skip >= 0 && d < from->ndim; d++)
-        if (from->shape[d] != 1 && from->shape[d] != to->shape[skip + d]) return false;
-    return skip >= 0;
-}
-
 bool shg_widen(shg_sharding *shape, const shg_sharding *other) {
     while (shape->ndim < other->ndim) shg_sharding_insert_dim(shape, 0, 1);
     for (int d = 0, at = shape->ndim - other->ndim; d < other->ndim; d++, at++)
