@@ -67,6 +67,11 @@ typedef struct {
     int64_t offset[SHG_MAX_DIMS];  /* the global index of the first element */
 } shg_block;
 
+/* An option that is 0 takes its default. To give a real option the value zero, write SHG_ZERO, as
+ * in
+ * `.momentum = SHG_ZERO`. It is DBL_MIN. */
+#define SHG_ZERO 2.2250738585072014e-308
+
 /* SHG_DIMS(2, 3) is a list, and SHG_NO_DIMS the empty one. SHG_NONE is an absent tensor.
  * SHG_OPTS(type, .field = value, ...) points to options; other fields take their defaults, as all
  * do for a null pointer. In C++, zero the struct and set its `size` to sizeof the struct. */

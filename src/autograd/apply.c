@@ -43,13 +43,8 @@ static bool read_inputs(shg_call *call, const shg_tensor *inputs, operands *held
             if (op->optional >> i & 1) continue;
             shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: tensor %d is SHG_NONE, but it is required",
                      op->name, i + 1);
-        } else if (inputs[i].ctx != ctx) {
-            shg_fail(ctx, SHG_ERR_USAGE,
-                     "%s: the tensors belong to different contexts or devices; copy one across "
-                     "with shg_to_global() and shg_from_global()",
-                     op->name);
         }
-        shg_value *value = shg_failed(ctx) ? NULL : shg_get(inputs[i], op->name);
+        shg_value *value = shg_operand(ctx, op->name, "tensor", inputs[i]);
         if (!value) return false;
         held->inputs[i] = shg_value_ref(value);
         if (ctx->tape.region) shg_region_read(ctx->tape.region, value);
@@ -60,28 +55,14 @@ static bool read_inputs(shg_call *call, const shg_tensor *inputs, operands *held
     return true;
 }
 
-static void note_specs(shg_world *world, const shg_spec *specs, int count) {
-    for (const shg_spec *spec = specs; spec < specs + count; spec++) {
-        uint64_t word = spec->dtype * 16 + spec->sharding.partial;
-        for (int d = 0; d < spec->sharding.ndim; d++) {
-            const shg_partition *partition = spec->sharding.partitions[d];
-            word = shg_hash_word(word, partition ? partition->item.hash
-                                                 : (uint64_t)spec->sharding.shape[d]);
-        }
-        shg_note_call(world, word);
-    }
-}
-
 static bool run_rule(shg_call *call) {
     for (int o = 0; o < call->output_count; o++) call->out[o] = (shg_spec){.present = true};
-    bool shared = call->world->mesh.ranks > 1;
-    if (shared) {
-        shg_note_name(call->world, call->op->name);
-        shg_note_call(call->world, call->tracked);
-        note_specs(call->world, call->in, call->input_count);
-    }
+    if (call->attrs_size == SHG_PADDED) return shg_refuse(call, "its attributes have padding");
     if (!call->op->rule(call)) return shg_refuse(call, "these arguments do not fit");
-    if (shared) note_specs(call->world, call->out, call->output_count);
+    if (call->world->mesh.ranks > 1) {
+        shg_note_name(call->world, call->op->name);
+        shg_note_call(call->world, shg_hash_word(shg_call_hash(call), call->tracked));
+    }
     for (const shg_spec *out = call->out; out < call->out + call->output_count; out++)
         shg_check_shape(call->ctx, call->op->name, out->sharding.ndim, out->sharding.shape);
     return !shg_failed(call->ctx);
@@ -184,7 +165,7 @@ static void check_nan(shg_call *call) {
     shg_agree(call->world);
 }
 
-static void run(shg_call *call, const shg_tensor *inputs, operands *held, size_t attrs_size) {
+static void run(shg_call *call, const shg_tensor *inputs, operands *held) {
     shg_ctx *ctx = call->ctx;
     if (!read_inputs(call, inputs, held) || !run_rule(call)) return;
     for (int i = 0; i < call->input_count; i++)
@@ -202,7 +183,7 @@ static void run(shg_call *call, const shg_tensor *inputs, operands *held, size_t
     }
     if (ctx->check_nan) check_nan(call);
     if (call->tracked && differentiable && !shg_failed(ctx))
-        shg_record(call, held->inputs, held->outputs, attrs_size);
+        shg_record(call, held->inputs, held->outputs);
 }
 
 void shg_apply_many(const shg_op *op, const shg_tensor *inputs, int input_count,
@@ -216,12 +197,13 @@ void shg_apply_many(const shg_op *op, const shg_tensor *inputs, int input_count,
         call.world = &ctx->world;
         call.op = op;
         call.attrs = attrs;
+        call.attrs_size = attrs_size;
         call.input_count = input_count;
         call.output_count = output_count;
         call.tracked = 0;
         call.saves = op->saves;
         shg_span_begin(ctx, op->name, ctx->tape.backward_of != NULL);
-        run(&call, inputs, &held, attrs_size);
+        run(&call, inputs, &held);
         shg_span_end(ctx);
     }
     for (int i = 0; i < input_count; i++) {

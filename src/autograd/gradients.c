@@ -47,9 +47,9 @@ static void add_earlier_gradient(shg_ctx *ctx, shg_target *target) {
     shg_value *earlier = target->source.leaf->grad;
     shg_scope_begin(ctx);
     shg_no_grad_begin(ctx);
-    const shg_value *sum =
-        shg_get(earlier ? shg_add(shg_share(ctx, earlier), target->gradient) : target->gradient,
-                "backward");
+    const shg_value *sum = shg_get(
+        earlier ? shg_add_gradients(shg_share(ctx, earlier), target->gradient) : target->gradient,
+        "backward");
     if (sum) {
         shg_block block = shg_value_block(ctx, sum);
         shg_value *total = shg_block_has_order(&block, SHG_ORDER_DENSE)
@@ -136,7 +136,9 @@ static void choose_targets(shg_ctx *ctx, shg_pass *pass, const shg_value *root,
                            const shg_tensor *xs, int count) {
     pass->targets = shg_host_alloc(&ctx->world, (size_t)count * sizeof(shg_target));
     for (int i = 0; i < count && !shg_failed(ctx); i++) {
-        shg_value *value = xs[i].ctx == ctx ? shg_get(xs[i], pass->name) : NULL;
+        shg_value *value = shg_check_context(ctx, pass->name, "tensor", xs[i].ctx)
+                               ? shg_get(xs[i], pass->name)
+                               : NULL;
         if (value && tracked_for(value, root))
             pass->targets[pass->target_count++].source = shg_upstream_of(value);
         else
@@ -149,10 +151,9 @@ static void choose_targets(shg_ctx *ctx, shg_pass *pass, const shg_value *root,
 
 static shg_tensor checked_cotangent(shg_ctx *ctx, const shg_value *root, shg_tensor given) {
     if (shg_is_none(given)) return constant_gradient(ctx, root, 1);
-    const shg_value *value = given.ctx == ctx ? shg_get(given, "grads") : NULL;
+    const shg_value *value = shg_operand(ctx, "grads", "cotangent", given);
     if (value && shg_same_shape(&value->sharding, &root->sharding)) return given;
-    return shg_fail(ctx, SHG_ERR_ARGUMENT,
-                    "grads: the cotangent must be a tensor of this context with y's shape, %s",
+    return shg_fail(ctx, SHG_ERR_ARGUMENT, "grads: the cotangent must have y's shape, %s",
                     shg_shape_text(root->sharding.ndim, root->sharding.shape).chars);
 }
 

@@ -66,7 +66,8 @@ void shg_expire_nodes(shg_ctx *ctx, uint64_t number) {
 }
 
 /* The node and its arrays are one allocation. */
-static shg_node *node_new(const shg_call *call, shg_value *const *inputs, size_t attrs_size) {
+static shg_node *node_new(const shg_call *call, shg_value *const *inputs) {
+    size_t attrs_size = call->attrs_size;
     size_t in = (size_t)call->input_count, operands = in + (size_t)call->output_count;
     size_t arrays = in * sizeof(shg_upstream) + operands * (sizeof(shg_spec) + sizeof(shg_saved));
     size_t head = (size_t)shg_round_up((int64_t)(sizeof(shg_node) + arrays), sizeof(max_align_t));
@@ -98,11 +99,10 @@ static shg_node *node_new(const shg_call *call, shg_value *const *inputs, size_t
     return node;
 }
 
-void shg_record(const shg_call *call, shg_value *const *inputs, shg_value *const *outputs,
-                size_t attrs_size) {
+void shg_record(const shg_call *call, shg_value *const *inputs, shg_value *const *outputs) {
     shg_ctx *ctx = call->ctx;
     shg_node *node = ctx->tape.recomputing ? shg_region_match(ctx, call) : NULL;
-    if (!node) node = node_new(call, inputs, attrs_size);
+    if (!node) node = node_new(call, inputs);
     if (!node) return;
     node->origin.refs++;
     if (ctx->tape.region && !ctx->tape.recomputing) shg_region_join(ctx, node);

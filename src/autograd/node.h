@@ -41,9 +41,8 @@ struct shg_node {
 shg_upstream shg_upstream_of(shg_value *value);
 
 /* Puts a finished call on the tape. Absent inputs and outputs are null. */
-void shg_record(const shg_call *call, shg_value *const *inputs, shg_value *const *outputs,
-                size_t attrs_size);
-/* Whether the op's backward rule reads this operand, counting inputs and then outputs. */
+void shg_record(const shg_call *call, shg_value *const *inputs, shg_value *const *outputs);
+/* Whether the op's VJP reads this operand, counting inputs and then outputs. */
 bool shg_node_saves(const shg_node *node, int operand);
 /* Frees what the node saved, for good. */
 void shg_node_spend(shg_ctx *ctx, shg_node *node);

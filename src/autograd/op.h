@@ -2,6 +2,7 @@
 #ifndef SHG_AUTOGRAD_OP_H
 #define SHG_AUTOGRAD_OP_H
 
+#include "dist/propagate.h"
 #include "shardgrad/shardgrad.h"
 #include "tensor/value.h"
 
@@ -26,7 +27,8 @@ typedef struct {
     shg_ctx *ctx;
     shg_world *world;
     const shg_op *op;
-    void *attrs; /* the rule may complete them; they are copied to the tape after forward */
+    void *attrs; /* the rule may complete them; they are then hashed, and copied to the tape */
+    size_t attrs_size;
     int input_count, output_count;
     unsigned tracked; /* a bit for each input that will want a gradient */
     unsigned saves;   /* op->saves, which the rule may change */
@@ -34,7 +36,7 @@ typedef struct {
     shg_block blocks[SHG_MAX_OUTPUTS + SHG_MAX_INPUTS]; /* for forward: outputs, then inputs */
 } shg_call;
 
-/* One application, seen by its backward rule. It runs in a scope of its own. */
+/* One application, seen by its VJP. It runs in a scope of its own. */
 typedef struct {
     shg_ctx *ctx;
     const shg_op *op;
@@ -47,7 +49,7 @@ typedef struct {
      * output that the loss does not use. */
     shg_tensor gy[SHG_MAX_OUTPUTS];
     bool needs[SHG_MAX_INPUTS];
-    /* The rule sets those needed, in any placement; SHG_NONE means zero. The engine sums over
+    /* The VJP sets those needed, in any placement; SHG_NONE means zero. The engine sums over
      * broadcast axes, casts, and redistributes each to suit its input. */
     shg_tensor gx[SHG_MAX_INPUTS];
 } shg_vjp;
@@ -63,11 +65,38 @@ struct shg_op {
     void (*forward)(shg_call *call);
     /* If null, a gradient that reaches the op is an error. */
     void (*vjp)(shg_vjp *back);
-    unsigned saves;    /* SHG_SAVE_ bits: what backward reads */
+    unsigned saves;    /* SHG_SAVE_ bits: what the VJP reads */
     unsigned optional; /* a bit for each input that may be SHG_NONE */
     bool constant;     /* its derivative is zero, so it is never recorded */
     bool view; /* the output shares input 0's memory: forward sets its block's data and strides */
+
+    /* Attributes are plain values, the same on every rank, with no pointer and no padding: their
+     * bytes go into the call's hash. These two describe the exceptions. */
+    int shardings; /* they start with this many shg_shardings, whose partitions are pointers */
+    struct {
+        size_t begin, end;
+    } local; /* a range of bytes that may differ between ranks; SHG_LOCAL_FROM gives the usual one
+              */
 };
+
+#define SHG_LOCAL_FROM(type, field)                                                                \
+    { offsetof(type, field), SIZE_MAX }
+
+/* The last two arguments of shg_apply(), for attributes in a variable. Where the compiler can tell
+ * that their type has padding, the op is refused; give the gaps named fields. */
+#define SHG_ATTRS(variable) &(variable), SHG_UNPADDED_SIZE(variable)
+#define SHG_PADDED SIZE_MAX
+#if defined(__clang__) || __GNUC__ < 11
+#define SHG_UNPADDED_SIZE(variable) sizeof(variable)
+#else
+#define SHG_UNPADDED_SIZE(variable)                                                                \
+    __extension__({                                                                                \
+        __typeof__(variable) probe_;                                                               \
+        memset(&probe_, 1, sizeof probe_);                                                         \
+        __builtin_clear_padding(&probe_);                                                          \
+        memchr(&probe_, 0, sizeof probe_) ? SHG_PADDED : sizeof probe_;                            \
+    })
+#endif
 
 /* Validates, places, allocates, runs and records. After a failure the outputs are poison. */
 void shg_apply_many(const shg_op *op, const shg_tensor *inputs, int input_count,
@@ -80,8 +109,17 @@ SHG_PRINTF(2) bool shg_refuse(shg_call *call, const char *format, ...);
 /* Launches a kernel on call->blocks. */
 void shg_launch(shg_call *call, const shg_kernel *kernel, const void *params);
 
-/* The ops that the engine itself needs. Each is differentiable, and returns `x` itself, not a new
- * handle, if there is nothing to do. */
+/* For rules. An input as a term of shg_propagate(), which costs its bytes to move. */
+shg_term shg_term_of(shg_spec *input, shg_labels labels);
+/* The sharding rule of inputs that broadcast against each other. It leaves no sum pending, and
+ * gives the result's sharding, or refuses the shapes. */
+bool shg_broadcast_inputs(shg_call *call, shg_sharding *result);
+/* Once the rule has run: a hash of the op, its operands' types and shardings, and its attributes.
+ */
+uint64_t shg_call_hash(const shg_call *call);
+
+/* The ops that the engine itself needs. All are differentiable. The first four return `x` itself,
+ * not a new handle, if there is nothing to do. */
 shg_tensor shg_to_sharding(shg_tensor x, const shg_sharding *sharding);
 shg_tensor shg_to_dtype(shg_tensor x, shg_dtype dtype);
 /* Takes the pending sums. Do this once where several ops will read `x`. */
@@ -89,11 +127,18 @@ shg_tensor shg_reduce_partial(shg_tensor x);
 /* Sums over the axes that broadcasting `sharding`'s shape would add or repeat. */
 shg_tensor shg_sum_to(shg_tensor x, const shg_sharding *sharding);
 
-/* A new handle to the values of `x`, for a public op that has nothing to do. Differentiable. */
+/* `x` broadcast to the shape and split of `sharding`, as a view. */
+shg_tensor shg_broadcast_to(shg_tensor x, const shg_sharding *sharding);
+/* The sum of two tensors of one shape and type. A pending sum stays pending. */
+shg_tensor shg_add_gradients(shg_tensor a, shg_tensor b);
+/* A new handle to the values of `x`, for a public op that has nothing to do. */
 shg_tensor shg_identity(shg_tensor x);
 /* The same, but on the tape wherever `anchor` is, with a zero derivative by it. */
 shg_tensor shg_tied(shg_tensor x, shg_tensor anchor);
 /* A constant tensor in exactly this placement. */
 shg_tensor shg_constant(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding, double value);
+
+/* The VJP that gives every input the output's gradient. */
+void shg_identity_vjp(shg_vjp *back);
 
 #endif

@@ -113,7 +113,8 @@ static shg_tensor conform(shg_tensor gradient, shg_dtype dtype, const shg_shardi
 static void accumulate(shg_tensor *total, shg_tensor term) {
     shg_value *value = shg_get(term, "backward");
     if (!value) return;
-    shg_tensor sum = shg_is_none(*total) ? shg_share(term.ctx, value) : shg_add(*total, term);
+    shg_tensor sum =
+        shg_is_none(*total) ? shg_share(term.ctx, value) : shg_add_gradients(*total, term);
     shg_release(*total);
     *total = shg_keep(sum);
 }

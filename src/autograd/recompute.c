@@ -129,9 +129,8 @@ static void hold_arguments(shg_ctx *ctx, shg_region *region, const shg_tensor *i
                            size_t user_size) {
     region->inputs = shg_host_alloc(&ctx->world, (size_t)region->input_count * sizeof(shg_saved));
     for (int i = 0; region->inputs && i < region->input_count; i++) {
-        if (inputs[i].ctx && inputs[i].ctx != ctx)
-            shg_fail(ctx, SHG_ERR_USAGE, "recompute: the inputs belong to different contexts");
-        shg_value *value = shg_failed(ctx) ? NULL : shg_get(inputs[i], "recompute");
+        if (shg_is_none(inputs[i])) continue;
+        shg_value *value = shg_operand(ctx, "recompute", "input", inputs[i]);
         if (value) region->inputs[i] = (shg_saved){shg_value_ref(value), value->version};
     }
     if (user_size == 0) return;

@@ -146,10 +146,10 @@ static uint64_t signature_of(shg_ctx *ctx, const shg_tensor *inputs, int count) 
     uint64_t hash =
         shg_hash_word((uint64_t)ctx->tape.no_grad, (uint64_t)ctx->tape.evaluating << 32);
     for (int i = 0; i < count; i++) {
-        if (inputs[i].ctx != ctx)
-            shg_fail(ctx, SHG_ERR_ARGUMENT, "replay_run: input %d is not a tensor of this context",
+        if (shg_is_none(inputs[i]))
+            shg_fail(ctx, SHG_ERR_ARGUMENT, "replay_run: input %d is not a tensor, but SHG_NONE",
                      i);
-        const shg_value *value = shg_failed(ctx) ? NULL : shg_get(inputs[i], "replay_run");
+        const shg_value *value = shg_operand(ctx, "replay_run", "input", inputs[i]);
         if (!value) return 0;
         hash = shg_sharding_hash(shg_hash_word(hash, value->dtype), &value->sharding);
     }

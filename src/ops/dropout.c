@@ -41,7 +41,7 @@ shg_tensor shg_dropout(shg_tensor x, double rate, uint64_t key) {
     shg_sharding sharding;
     x = shg_real_input(x, "dropout", 0, &sharding);
     if (rate == 0 || ctx->tape.evaluating > 0) return shg_scope_end(ctx, shg_identity(x));
-    shg_tensor draws = shg_apply(&draws_op, &x, 1, &key, sizeof key);
+    shg_tensor draws = shg_apply(&draws_op, &x, 1, SHG_ATTRS(key));
     shg_tensor kept = shg_greater_equal(draws, shg_scalar_like(draws, rate));
     shg_release(draws);
     shg_tensor y = shg_where(kept, x, shg_scalar_like(x, 0));

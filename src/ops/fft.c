@@ -10,7 +10,7 @@
 typedef struct {
     shg_fft_params params;
     int64_t sizes[SHG_MAX_DIMS]; /* the result's, on each of the passes' axes */
-    bool real;                   /* the result is */
+    int64_t real;                /* whether the result is */
 } local_attrs;
 
 static const shg_op local_op;
@@ -44,7 +44,7 @@ static void local_vjp(shg_vjp *back) {
         adjoint.params.axes[i] = axis;
         adjoint.sizes[i] = back->in[0].sharding.shape[axis.dim];
     }
-    back->gx[0] = shg_apply(&local_op, back->gy, 1, &adjoint, sizeof adjoint);
+    back->gx[0] = shg_apply(&local_op, back->gy, 1, SHG_ATTRS(adjoint));
 }
 
 static const shg_op local_op = {
@@ -163,7 +163,7 @@ static void transform_places(transform *t, unsigned places) {
         attrs.sizes[attrs.params.count] = t->sharding.shape[t->axes[place].dim] = t->sizes[place];
         attrs.params.axes[attrs.params.count++] = t->axes[place];
     }
-    advance(t, shg_apply(&local_op, &t->x, 1, &attrs, sizeof attrs));
+    advance(t, shg_apply(&local_op, &t->x, 1, SHG_ATTRS(attrs)));
 }
 
 static unsigned whole_places(const transform *t) {

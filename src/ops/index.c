@@ -1,4 +1,4 @@
-/* index_select and index_add, and select and select_vjp: two pairs of adjoints. */
+/* index_select and index_add, and select and select_backward: two pairs of adjoints. */
 #include <inttypes.h>
 
 #include "dist/rows.h"
@@ -9,9 +9,8 @@
 enum { TABLE, INDEX, LIST };
 
 typedef struct {
-    int dim;
-    const shg_sharding
-        *zeros; /* index_add with no table adds into zeros placed so; read by the rule */
+    shg_sharding zeros; /* index_add with no table adds into zeros placed so */
+    int dim, reserved;
 } index_attrs;
 
 static const shg_op index_select_op, index_add_op;
@@ -74,9 +73,9 @@ static void select_forward(shg_call *call) {
 }
 
 static void select_vjp(shg_vjp *back) {
-    index_attrs attrs = {((const index_attrs *)back->attrs)->dim, &back->in[TABLE].sharding};
+    index_attrs attrs = {back->in[TABLE].sharding, .dim = ((const index_attrs *)back->attrs)->dim};
     shg_tensor inputs[] = {SHG_NONE, back->x[INDEX], back->gy[0]};
-    back->gx[TABLE] = shg_apply(&index_add_op, inputs, 3, &attrs, sizeof attrs);
+    back->gx[TABLE] = shg_apply(&index_add_op, inputs, 3, SHG_ATTRS(attrs));
 }
 
 static bool check_source(shg_call *call, const shg_sharding *table, int dim) {
@@ -101,7 +100,7 @@ static void follow_source(shg_sharding *table, shg_sharding *index, const shg_sh
 static bool add_rule(shg_call *call) {
     const index_attrs *attrs = call->attrs;
     shg_spec *base = &call->in[TABLE], *list = &call->in[LIST], *out = &call->out[0];
-    shg_sharding table = base->present ? base->sharding : *attrs->zeros,
+    shg_sharding table = base->present ? base->sharding : attrs->zeros,
                  *index = &call->in[INDEX].sharding;
     int dim = attrs->dim;
     table.partial = 0;
@@ -152,13 +151,15 @@ static const shg_op index_select_op = {.name = "index_select",
                                        .rule = select_rule,
                                        .forward = select_forward,
                                        .vjp = select_vjp,
-                                       .saves = SHG_SAVE_INPUT(INDEX)};
+                                       .saves = SHG_SAVE_INPUT(INDEX),
+                                       .shardings = 1};
 static const shg_op index_add_op = {.name = "index_add",
                                     .rule = add_rule,
                                     .forward = add_forward,
                                     .vjp = add_vjp,
                                     .saves = SHG_SAVE_INPUT(INDEX),
-                                    .optional = 1U << TABLE};
+                                    .optional = 1U << TABLE,
+                                    .shardings = 1};
 
 /* The value of `x`, with `dim` made one of its axes; or null, with the context failed. */
 static const shg_value *get_with_dim(shg_tensor x, const char *name, int *dim) {
@@ -176,7 +177,7 @@ shg_tensor shg_index_select(shg_tensor x, int dim, shg_tensor index) {
     if (!get_with_dim(x, "index_select", &dim)) return refuse_absent(ctx, "index_select");
     index_attrs attrs = {.dim = dim};
     shg_scope_begin(ctx);
-    shg_tensor y = shg_apply(&index_select_op, (shg_tensor[]){x, index}, 2, &attrs, sizeof attrs);
+    shg_tensor y = shg_apply(&index_select_op, (shg_tensor[]){x, index}, 2, SHG_ATTRS(attrs));
     const shg_value *chosen = shg_get(y, "index_select"), *asked = shg_get(index, "index_select");
     if (chosen && asked && asked->sharding.partitions[0]) {
         /* Where the index shares a mesh axis with another axis of x, the chosen rows move now. */
@@ -191,7 +192,7 @@ shg_tensor shg_index_add(shg_tensor x, int dim, shg_tensor index, shg_tensor sou
     shg_ctx *ctx = x.ctx ? x.ctx : source.ctx;
     if (!get_with_dim(x, "index_add", &dim)) return refuse_absent(ctx, "index_add");
     index_attrs attrs = {.dim = dim};
-    return shg_apply(&index_add_op, (shg_tensor[]){x, index, source}, 3, &attrs, sizeof attrs);
+    return shg_apply(&index_add_op, (shg_tensor[]){x, index, source}, 3, SHG_ATTRS(attrs));
 }
 
 /* Maps the one row of a result to row `index` of `table`. */
@@ -223,12 +224,11 @@ shg_tensor shg_select(shg_tensor x, int dim, int64_t index) {
 }
 
 shg_tensor shg_select_backward(shg_tensor row, shg_tensor like, int dim, int64_t index) {
-    static const char name[] = "select_vjp";
+    static const char name[] = "select_backward";
     shg_ctx *ctx = row.ctx ? row.ctx : like.ctx;
     const shg_value *model = get_with_dim(like, name, &dim), *given = shg_get(row, name);
     if (!model || !given) return refuse_absent(ctx, name);
-    if (like.ctx != ctx)
-        return shg_fail(ctx, SHG_ERR_USAGE, "%s: the tensors belong to different contexts", name);
+    if (!shg_check_context(ctx, name, "tensor `like`", like.ctx)) return shg_poison(ctx);
     shg_sharding table = model->sharding, wanted = table;
     table.partial = 0;
     shg_sharding_remove_dim(&wanted, dim);

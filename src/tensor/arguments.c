@@ -19,6 +19,15 @@ bool shg_read_opts(shg_ctx *ctx, const char *name, const void *given, void *opts
     return !shg_failed(ctx);
 }
 
+bool shg_check_context(shg_ctx *ctx, const char *name, const char *what, const shg_ctx *owner) {
+    if (owner && owner != ctx)
+        shg_fail(ctx, SHG_ERR_USAGE,
+                 "%s: the %s belongs to another context; different contexts or devices share "
+                 "nothing, but shg_to_global() and shg_from_global() copy a tensor across",
+                 name, what);
+    return !shg_failed(ctx);
+}
+
 bool shg_check_dim(shg_ctx *ctx, const char *name, int64_t dim, int ndim, int *result) {
     bool valid = dim >= -ndim && dim < ndim;
     *result = valid ? (int)(dim < 0 ? dim + ndim : dim) : 0;
@@ -49,6 +58,7 @@ bool shg_check_dims(shg_ctx *ctx, const char *name, shg_dims *dims, int ndim, un
         *set |= 1U << dim;
         dims->at[i] = dim;
     }
+    for (int64_t i = dims->count; i < SHG_MAX_DIMS; i++) dims->at[i] = 0;
     return true;
 }
 

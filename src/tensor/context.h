@@ -26,7 +26,7 @@ typedef struct {
     int evaluating; /* the depth of shg_eval_begin() */
     bool in_step;
     bool recomputing;        /* a region is running for the second time */
-    const char *backward_of; /* the op whose backward rule is running */
+    const char *backward_of; /* the op whose VJP is running */
     bool destroying;         /* nodes are freed from a queue, so that long chains need no stack */
     struct shg_node *doomed;
     int step_depth, step_no_grad, step_evaluating;
@@ -69,9 +69,18 @@ SHG_PRINTF(3) shg_tensor shg_fail(shg_ctx *ctx, shg_status status, const char *f
 
 /* Copies a user's options, which may be null or from an older release, over a whole struct. */
 bool shg_read_opts(shg_ctx *ctx, const char *name, const void *given, void *opts, size_t size);
+/* The value of a real option, where 0 asks for the default and SHG_ZERO for zero. */
+static inline double shg_option_or(double given, double default_value) {
+    return given == 0 ? default_value : given == SHG_ZERO ? 0 : given;
+}
+
+/* Fails `ctx` if `what`, such as "tensor" or "layout", has another context as its `owner`. A null
+ * owner passes. Returns whether `ctx` is well. */
+bool shg_check_context(shg_ctx *ctx, const char *name, const char *what, const shg_ctx *owner);
 /* Turns an axis of `ndim` that may be negative into one that is not, or fails. */
 bool shg_check_dim(shg_ctx *ctx, const char *name, int64_t dim, int ndim, int *result);
-/* The same for a list in which none may repeat. `set` gets a bit for each. */
+/* The same for a list in which none may repeat. `set` gets a bit for each, and entries beyond the
+ * count are zeroed. */
 bool shg_check_dims(shg_ctx *ctx, const char *name, shg_dims *dims, int ndim, unsigned *set);
 /* Fails on too many axes, a negative size or a count beyond SHG_MAX_ELEMENTS. */
 bool shg_check_shape(shg_ctx *ctx, const char *name, int64_t ndim, const int64_t *shape);

@@ -54,6 +54,13 @@ shg_value *shg_get(shg_tensor x, const char *name) {
     return value;
 }
 
+shg_value *shg_operand(shg_ctx *ctx, const char *name, const char *what, shg_tensor x) {
+    if (shg_is_none(x))
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the %s is absent (SHG_NONE), but is required", name,
+                 what);
+    return shg_check_context(ctx, name, what, x.ctx) ? shg_get(x, name) : NULL;
+}
+
 static void enlist(shg_handles *handles, uint32_t index, int depth) {
     slot *slots = handles->slots;
     slots[index].depth = depth;
@@ -176,4 +183,21 @@ bool shg_is_live(shg_tensor x) {
 
 shg_ctx *shg_ctx_of(shg_tensor x) {
     return x.ctx;
+}
+
+shg_dims shg_shape(shg_tensor x) {
+    shg_get(x, "shape");
+    const shg_value *value = shg_peek(x);
+    return value ? shg_sharding_shape(&value->sharding) : SHG_NO_DIMS;
+}
+
+int64_t shg_size(shg_tensor x, int dim) {
+    shg_dims shape = shg_shape(x);
+    return shg_check_dim(x.ctx, "size", dim, (int)shape.count, &dim) ? shape.at[dim] : 0;
+}
+
+shg_dtype shg_dtype_of(shg_tensor x) {
+    shg_get(x, "dtype_of");
+    const shg_value *value = shg_peek(x);
+    return value ? value->dtype : SHG_F32;
 }

@@ -127,8 +127,7 @@ static bool assign(shg_ctx *ctx, const char *name, shg_dims shape, const shg_lay
     *sharding = (shg_sharding){0};
     if (shg_failed(ctx) || !shg_check_shape(ctx, name, shape.count, shape.at)) return false;
     *sharding = shg_sharding_replicated((int)shape.count, shape.at);
-    if (layout && layout->ctx != ctx)
-        shg_fail(ctx, SHG_ERR_USAGE, "%s: the layout belongs to another context", name);
+    if (layout) shg_check_context(ctx, name, "layout", layout->ctx);
     for (int a = 0; layout && a < SHG_MAX_MESH && !shg_failed(ctx); a++) {
         int placement = layout->placements[a], dim = 0;
         shg_axes axis = shg_mesh_axes(&ctx->world.mesh) & 1U << a;

@@ -40,6 +40,8 @@ static inline bool shg_is_none(shg_tensor x) {
 
 /* The value, or null if the context has failed or the handle is absent. A stale handle fails it. */
 shg_value *shg_get(shg_tensor x, const char *name);
+/* The same for a tensor that must be present, and belong to `ctx`. `what` names it in messages. */
+shg_value *shg_operand(shg_ctx *ctx, const char *name, const char *what, shg_tensor x);
 /* The value or null, whatever the context's state. */
 shg_value *shg_peek(shg_tensor x);
 /* A handle in the innermost scope. It takes over one reference; a null value gives poison. */

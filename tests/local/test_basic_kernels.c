@@ -119,7 +119,7 @@ static pair map_one(const shg_map_params *p, const array *xs, int64_t i) {
 
 static void check_map(rig *r, shg_map_fn fn, shg_dtype dtype, int trial) {
     static const double powers[] = {2, 0.5, -1, 3, 1.7, -0.5, 0, 1, -2, 4};
-    shg_map_params params = {fn, fn == SHG_MAP_POW ? powers[trial % 10] : -2, 3};
+    shg_map_params params = {.fn = fn, .a = fn == SHG_MAP_POW ? powers[trial % 10] : -2, .b = 3};
     shg_dims shape = random_shape(r, fn == SHG_MAP_MUL && trial == 0 ? 100000 : 600);
     shg_dtype types[] = {dtype, fn == SHG_MAP_WHERE ? SHG_BOOL : dtype, dtype, dtype};
     if (gives_bool(fn)) types[0] = SHG_BOOL;

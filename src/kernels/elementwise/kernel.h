@@ -79,6 +79,7 @@ static inline int shg_map_arity(shg_map_fn fn) {
 extern const shg_kernel shg_kernel_map;
 typedef struct {
     shg_map_fn fn;
+    int32_t reserved; /* so that ops' attributes have no padding */
     double a, b;
 } shg_map_params;
 

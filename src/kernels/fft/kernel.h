@@ -16,7 +16,8 @@ typedef struct {
     int64_t length;
     int dim;
     shg_fft_half half;
-    bool doubled; /* on the half side, a bin counts twice if it stands for its mirror image too */
+    /* A flag: on the half side, a bin counts twice if it stands for its mirror image too. */
+    int64_t doubled;
 } shg_fft_axis;
 
 /* Blocks: out, in, real or complex, of one precision. `in` has any strides, and is not changed. */

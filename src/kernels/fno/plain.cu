@@ -8,7 +8,7 @@ enum { HIDDEN_BYTES = 16 << 20 };
 static shg_status map(shg_device *device, shg_map_fn fn, const shg_block &out, const shg_block &x,
                       const shg_block &y) {
     const shg_block blocks[3] = {out, x, shg_block_broadcast(&y, &out)};
-    const shg_map_params params = {fn, 0, 0};
+    const shg_map_params params = {fn, 0, 0, 0};
     return shg_cuda_map(device, blocks, &params);
 }
 

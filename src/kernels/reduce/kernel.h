@@ -11,7 +11,7 @@ SHG_BEGIN_DECLS
  * unless it is int64. A maximum (RIB) lets NaN win, and is the type's lowest value if empty. */
 extern const shg_kernel shg_kernel_reduce;
 typedef struct {
-    bool max;
+    int64_t max; /* a flag, wide so that ops' attributes have no padding */
     double scale;
 } shg_reduce_params;
 

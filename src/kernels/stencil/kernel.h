@@ -22,7 +22,7 @@ typedef struct {
     double scale;
     shg_taps_kind kind;
     int dim;
-    bool adjoint; /* go from outputs to inputs */
+    int64_t adjoint; /* a flag: go from outputs to inputs */
 } shg_taps;
 
 /* Blocks: to, from, dense and of one real type. Parameters: shg_taps. Offsets on the axis are

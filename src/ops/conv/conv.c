@@ -173,13 +173,11 @@ static shg_tensor transposed(const shg_conv_plan *plan, shg_tensor y, shg_tensor
 static shg_tensor convolve(request r, shg_tensor x, shg_tensor weight, shg_tensor bias,
                            const shg_conv_opts *opts) {
     shg_ctx *ctx = r.ctx = x.ctx ? x.ctx : weight.ctx;
-    if (shg_failed(ctx)) return shg_poison(ctx);
-    if (x.ctx != weight.ctx || (bias.ctx && bias.ctx != ctx))
-        return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: it takes an input and a weight of one context",
-                        r.name);
-    r.x = shg_get(x, r.name);
-    r.w = shg_get(weight, r.name);
-    r.bias = shg_get(bias, r.name);
+    if (shg_is_none(x) || shg_is_none(weight))
+        return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: it takes an input and a weight", r.name);
+    r.x = shg_operand(ctx, r.name, "input", x);
+    r.w = shg_operand(ctx, r.name, "weight", weight);
+    r.bias = shg_is_none(bias) ? NULL : shg_operand(ctx, r.name, "bias", bias);
     shg_conv_plan plan = {0};
     if (shg_failed(ctx) || !shg_read_opts(ctx, r.name, opts, &r.opts, sizeof r.opts) ||
         !make_plan(&r, &plan))

@@ -8,15 +8,16 @@
 
 /* The global facts of one convolution. */
 typedef struct {
-    shg_dtype dtype;
+    shg_sharding source;       /* x, before its windows are fetched */
+    shg_sharding shardings[3]; /* x's windows, y and w, by SHG_CONV_X, _Y and _W; none is partial */
     int64_t groups;
     shg_slide slides[2 + SHG_CONV_AXES]; /* by tensor axis */
     int64_t dilation[SHG_CONV_AXES];
     shg_edge edges[SHG_CONV_AXES];
-    shg_sharding source;       /* x, before its windows are fetched */
-    shg_sharding shardings[3]; /* x's windows, y and w, by SHG_CONV_X, _Y and _W; none is partial */
-    bool overlaps; /* the forward and backward-data passes take and give x itself, and exchange
-                      halos as they work */
+    shg_dtype dtype;
+    /* A flag: the forward and backward-data passes take and give x itself, and exchange halos as
+     * they work. */
+    int64_t overlaps;
 } shg_conv_plan;
 
 /* It points into `plan`. */

@@ -9,7 +9,7 @@ enum { BEFORE_GELU = 1, WINDOWS, OUTPUT_COUNT }; /* the outputs after the result
 typedef struct {
     shg_conv_plan plan;
     shg_conv_pass pass;
-    bool gelu;
+    int32_t gelu;
 } conv_attrs;
 
 /* Which of x, y and w the pass's input `i` is. */
@@ -136,7 +136,7 @@ static void conv_vjp(shg_vjp *back) {
 #define PASS(text)                                                                                 \
     {                                                                                              \
         .name = (text), .rule = conv_rule, .forward = conv_forward, .vjp = conv_vjp,               \
-        .optional = 1U << BIAS                                                                     \
+        .optional = 1U << BIAS, .shardings = 4                                                     \
     }
 static const shg_op passes[] = {PASS("conv_transpose"), PASS("conv"), PASS("conv_weight")};
 
@@ -145,8 +145,8 @@ shg_tensor shg_conv_apply(const shg_conv_plan *plan, shg_conv_pass pass, const s
     shg_tensor inputs[] = {tensors[operand(pass, 0)], tensors[operand(pass, 1)], bias},
                outputs[OUTPUT_COUNT];
     conv_attrs attrs = {*plan, pass, gelu};
-    shg_apply_many(&passes[pass], inputs, SHG_LENGTH(inputs), outputs, SHG_LENGTH(outputs), &attrs,
-                   sizeof attrs);
+    shg_apply_many(&passes[pass], inputs, SHG_LENGTH(inputs), outputs, SHG_LENGTH(outputs),
+                   SHG_ATTRS(attrs));
     if (plan->overlaps) shg_release(outputs[WINDOWS]);
     return outputs[0];
 }

@@ -1,6 +1,6 @@
 /* Users' ops, as descriptors for shg_apply_many().
  *
- * An op with backward kernels takes its inputs with their ghosts, so the halo's own backward rule
+ * An op with backward kernels takes its inputs with their ghosts, so the halo's own VJP
  * folds the gradient. One with a rule in ops takes them without, as that rule sees them, and its
  * ghosts are fetched off the tape. */
 #include <inttypes.h>
@@ -19,12 +19,14 @@ typedef struct {
     char name[];
 } named_op;
 
+/* Only the first field is hashed. The user's data may hold padding, or facts about one rank. */
 typedef struct {
+    uint64_t signature_hash;
     const named_op *named;
-    shg_custom_op op; /* of its pointers, only the functions last */
+    shg_custom_op op; /* of its pointers, only the functions are kept */
     shg_signature signature;
     shg_dtype out_types[SHG_CUSTOM_OUTPUTS];
-    const shg_tensor *ghosted; /* the inputs with their ghosts; read only by forward */
+    shg_tensor ghosted[SHG_CUSTOM_INPUTS]; /* the inputs with their ghosts, for forward alone */
     max_align_t user[];
 } custom_attrs;
 
@@ -111,26 +113,26 @@ static void forward(shg_call *call) {
     run_kernel(call, attrs, blocks, false);
 }
 
-/* The attributes of the backward kernel's op. */
+/* The attributes of the backward kernel's op. Only the counts are hashed. */
 typedef struct {
-    const custom_attrs *forward;
-    const shg_vjp *back;
-    shg_tensor outputs[SHG_CUSTOM_OUTPUTS]; /* if saved */
+    int input_count, output_count;
+    shg_spec in[SHG_CUSTOM_INPUTS], out[SHG_CUSTOM_OUTPUTS]; /* as forward had them */
+    shg_tensor outputs[SHG_CUSTOM_OUTPUTS];                  /* if saved */
+    max_align_t forward[];                                   /* its custom_attrs */
 } backward_attrs;
 
 static bool backward_rule(shg_call *call) {
-    const backward_attrs *attrs = call->attrs;
-    const shg_vjp *back = attrs->back;
-    for (int i = 0; i < back->input_count; i++) {
-        call->in[i].order = input_order(&attrs->forward->op, i);
-        if (!shg_is_float(back->in[i].dtype)) continue;
+    const backward_attrs *own = call->attrs;
+    const custom_attrs *attrs = (const custom_attrs *)own->forward;
+    for (int i = 0; i < own->input_count; i++) {
+        call->in[i].order = input_order(&attrs->op, i);
+        if (!shg_is_float(own->in[i].dtype)) continue;
         shg_spec *grad = &call->out[i];
-        *grad = (shg_spec){true, back->in[i].dtype, SHG_ORDER_DENSE, back->in[i].sharding};
-        grad->sharding.partial =
-            attrs->forward->signature.split & ~shg_sharding_sharded(&grad->sharding);
+        *grad = (shg_spec){true, own->in[i].dtype, SHG_ORDER_DENSE, own->in[i].sharding};
+        grad->sharding.partial = attrs->signature.split & ~shg_sharding_sharded(&grad->sharding);
     }
-    for (int i = 0; i < back->output_count; i++) {
-        call->in[GRADS + i] = back->out[i];
+    for (int i = 0; i < own->output_count; i++) {
+        call->in[GRADS + i] = own->out[i];
         call->in[GRADS + i].sharding.partial = 0;
     }
     return true;
@@ -138,12 +140,11 @@ static bool backward_rule(shg_call *call) {
 
 static void backward_forward(shg_call *call) {
     const backward_attrs *own = call->attrs;
-    const custom_attrs *attrs = own->forward;
-    const shg_vjp *back = own->back;
+    const custom_attrs *attrs = (const custom_attrs *)own->forward;
     const shg_block *inputs = call->blocks + call->output_count;
     shg_block blocks[SHG_CUSTOM_BLOCKS] = {0};
-    for (int i = 0; i < back->input_count; i++) {
-        shg_block absent = {.dtype = back->in[i].dtype};
+    for (int i = 0; i < own->input_count; i++) {
+        shg_block absent = {.dtype = own->in[i].dtype};
         bool wanted = shg_is_float(absent.dtype);
         zero(call, &call->blocks[i]);
         blocks[SHG_CUSTOM_GRAD_IN + i] =
@@ -151,7 +152,7 @@ static void backward_forward(shg_call *call) {
         blocks[SHG_CUSTOM_IN + i] =
             interior(call, attrs, i, attrs->op.forget_inputs ? absent : inputs[i]);
     }
-    for (int i = 0; i < back->output_count; i++) {
+    for (int i = 0; i < own->output_count; i++) {
         blocks[SHG_CUSTOM_GRAD_OUT + i] = inputs[GRADS + i];
         if (attrs->op.save_outputs) shg_block_of(own->outputs[i], &blocks[SHG_CUSTOM_OUT + i]);
     }
@@ -166,17 +167,25 @@ static void refuse_second_order(shg_vjp *back) {
 }
 
 static void backward_by_kernel(shg_vjp *back, const custom_attrs *attrs) {
-    backward_attrs own = {.forward = attrs, .back = back};
+    size_t size = sizeof(backward_attrs) + size_of(&attrs->op);
+    backward_attrs *own = shg_host_alloc(&back->ctx->world, size);
+    if (!own) return;
+    own->input_count = back->input_count;
+    own->output_count = back->output_count;
+    memcpy(own->in, back->in, (size_t)back->input_count * sizeof *back->in);
+    memcpy(own->out, back->out, (size_t)back->output_count * sizeof *back->out);
+    memcpy(own->forward, attrs, size_of(&attrs->op));
     shg_tensor inputs[BACKWARD_INPUTS] = {0}, grads[SHG_CUSTOM_INPUTS];
     for (int i = 0; i < back->input_count; i++) inputs[i] = back->x[i];
     for (int i = 0; i < back->output_count; i++) {
         inputs[GRADS + i] = back->gy[i];
         if (!attrs->op.save_outputs) continue;
-        own.outputs[i] = shg_reduce_partial(back->y[i]);
-        if (attrs->op.forget_inputs) inputs[i] = own.outputs[i];
+        own->outputs[i] = shg_reduce_partial(back->y[i]);
+        if (attrs->op.forget_inputs) inputs[i] = own->outputs[i];
     }
     shg_apply_many(&attrs->named->backward_kernel, inputs, BACKWARD_INPUTS, grads,
-                   back->input_count, &own, sizeof own);
+                   back->input_count, own, size);
+    free(own);
     for (int i = 0; i < back->input_count; i++)
         if (back->needs[i]) back->gx[i] = grads[i];
 }
@@ -190,12 +199,12 @@ static void backward_by_rule(shg_vjp *back, const custom_attrs *attrs) {
                                            .needed = back->needs,
                                            .attrs = attrs->op.attrs_size ? attrs->user : NULL});
     for (int i = 0; i < back->input_count; i++) {
-        const shg_value *grad = back->needs[i] ? shg_get(back->gx[i], name) : NULL;
+        if (!back->needs[i] || shg_is_none(back->gx[i])) continue;
+        const shg_value *grad = shg_operand(back->ctx, name, "gradient", back->gx[i]);
         const shg_sharding *input = &back->in[i].sharding;
-        if (grad && (back->gx[i].ctx != back->ctx || !shg_same_shape(&grad->sharding, input)))
+        if (grad && !shg_same_shape(&grad->sharding, input))
             shg_fail(back->ctx, SHG_ERR_USAGE,
-                     "%s: .backward gave input %d a gradient of shape %s; it must have shape %s, "
-                     "and the same context",
+                     "%s: .backward gave input %d a gradient of shape %s; it must have shape %s",
                      name, i, shg_shape_text(grad->sharding.ndim, grad->sharding.shape).chars,
                      shg_shape_text(input->ndim, input->shape).chars);
     }
@@ -230,9 +239,14 @@ static const named_op *op_named(shg_ctx *ctx, const char *name) {
     memcpy(named->name, name, length);
     named->ctx = ctx;
 
-    named->op = (shg_op){named->name, forward_rule, forward, .vjp = backward};
-    named->backward_kernel = (shg_op){named->name, backward_rule, backward_forward,
-                                      refuse_second_order, .optional = (1U << BACKWARD_INPUTS) - 1};
+    named->op = (shg_op){named->name, forward_rule, forward, .vjp = backward,
+                         .local = SHG_LOCAL_FROM(custom_attrs, named)};
+    named->backward_kernel = (shg_op){named->name,
+                                      backward_rule,
+                                      backward_forward,
+                                      refuse_second_order,
+                                      .optional = (1U << BACKWARD_INPUTS) - 1,
+                                      .local = SHG_LOCAL_FROM(backward_attrs, in)};
     if (shg_world_index(&ctx->world, &ctx->custom_ops, &named->item, hash)) return named;
     free(named);
     return NULL;
@@ -272,12 +286,10 @@ static bool check_call(shg_ctx *ctx, const shg_custom_op *op, int input_count, i
 static bool describe_inputs(shg_ctx *ctx, const shg_custom_op *op, const shg_tensor *inputs,
                             shg_signature *signature) {
     for (int i = 0; i < signature->input_count; i++) {
-        const shg_value *value = inputs[i].ctx == ctx ? shg_get(inputs[i], op->name) : NULL;
-        if (!value) {
-            shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: input %d is SHG_NONE, or of another context",
-                     op->name, i);
-            return false;
-        }
+        if (shg_is_none(inputs[i]))
+            shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: input %d is SHG_NONE", op->name, i);
+        const shg_value *value = shg_operand(ctx, op->name, "input", inputs[i]);
+        if (!value) return false;
         signature->in[i] = value->sharding;
     }
     return true;
@@ -288,7 +300,7 @@ static void place_and_apply(custom_attrs *attrs, const shg_pad_opts *edges,
     const shg_custom_op *op = &attrs->op;
     const shg_signature *s = &attrs->signature;
     shg_ctx *ctx = attrs->named->ctx;
-    shg_tensor placed[SHG_CUSTOM_INPUTS], ghosted[SHG_CUSTOM_INPUTS];
+    shg_tensor placed[SHG_CUSTOM_INPUTS], *ghosted = attrs->ghosted;
     shg_scope_begin(ctx);
     for (int i = 0; i < s->input_count; i++) {
         placed[i] = shg_to_sharding(inputs[i], &s->in[i]);
@@ -301,7 +313,7 @@ static void place_and_apply(custom_attrs *attrs, const shg_pad_opts *edges,
     }
     for (int i = 0; i < s->output_count; i++)
         attrs->out_types[i] = op->types ? op->types[s->input_count + i] : shg_dtype_of(inputs[0]);
-    attrs->ghosted = ghosted;
+    attrs->signature_hash = s->hash;
     shg_apply_many(&attrs->named->op, op->backward ? placed : ghosted, s->input_count, outputs,
                    s->output_count, attrs, size_of(op));
     for (int i = 0; i < s->output_count; i++) shg_pass_out(outputs[i]);

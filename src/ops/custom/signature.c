@@ -2,18 +2,14 @@
 
 #include <inttypes.h>
 
-/* A label is a letter, or a number below SHG_MAX_DIMS for an axis of the ellipsis. */
-enum { LABELS = 128, OPERANDS = SHG_CUSTOM_INPUTS + SHG_CUSTOM_OUTPUTS };
+enum { OPERANDS = SHG_CUSTOM_INPUTS + SHG_CUSTOM_OUTPUTS };
 
-typedef struct {
-    bool sized, whole, in_inputs;
-    int64_t size;
-    const shg_partition *partition;
-} label;
+/* Labels below SHG_MAX_DIMS are the axes of the ellipsis, and the letters follow. */
+static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
 typedef struct {
     int ndim;
-    int labels[SHG_MAX_DIMS];
+    shg_labels labels;
 } term;
 
 typedef struct {
@@ -23,7 +19,8 @@ typedef struct {
     const char *at; /* the next character of the rule */
     int ellipsis;   /* its number of axes, or -1 before it has appeared */
     int sizes_used;
-    label labels[LABELS];
+    uint64_t sized; /* a bit for each label whose size is known */
+    shg_space space;
     term terms[OPERANDS];
 } resolver;
 
@@ -32,8 +29,13 @@ typedef struct {
               __VA_ARGS__, (r)->op->axes ? (r)->op->axes : "one shape for all"),                   \
      false)
 
-static bool is_letter(char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+static int label_of(char letter) {
+    const char *found = letter ? strchr(letters, letter) : NULL;
+    return found ? SHG_MAX_DIMS + (int)(found - letters) : SHG_NO_LABEL;
+}
+
+static uint64_t bit(int label) {
+    return UINT64_C(1) << label;
 }
 
 static bool accept(resolver *r, const char *token) {
@@ -50,8 +52,8 @@ static bool read_term(resolver *r, term *t, int number, const shg_sharding *inpu
     for (;;) {
         if (dots_at < 0 && accept(r, "..."))
             dots_at = t->ndim;
-        else if (accept(r, "") && is_letter(*r->at) && t->ndim < SHG_MAX_DIMS)
-            t->labels[t->ndim++] = (unsigned char)*r->at++;
+        else if (accept(r, "") && label_of(*r->at) != SHG_NO_LABEL && t->ndim < SHG_MAX_DIMS)
+            t->labels.at[t->ndim++] = label_of(*r->at++);
         else
             break;
     }
@@ -62,8 +64,9 @@ static bool read_term(resolver *r, term *t, int number, const shg_sharding *inpu
         return REFUSE(r, "input %d has shape %s, but should have %d axes", number,
                       shg_shape_text(input->ndim, input->shape).chars, ndim);
     if (ndim > SHG_MAX_DIMS) return REFUSE(r, "output %d would have %d axes", number, ndim);
-    for (int d = t->ndim - 1; extra > 0 && d >= dots_at; d--) t->labels[d + extra] = t->labels[d];
-    for (int d = 0; d < extra; d++) t->labels[dots_at + d] = d;
+    for (int d = t->ndim - 1; extra > 0 && d >= dots_at; d--)
+        t->labels.at[d + extra] = t->labels.at[d];
+    for (int d = 0; d < extra; d++) t->labels.at[dots_at + d] = d;
     t->ndim = ndim;
     return true;
 }
@@ -87,15 +90,18 @@ static bool read_terms(resolver *r) {
     return true;
 }
 
+/* A user's kernel gets no broadcast axes, so sizes must be equal. */
 static bool size_inputs(resolver *r) {
     for (int i = 0; i < r->signature->input_count; i++) {
         const shg_sharding *input = &r->signature->in[i];
         for (int d = 0; d < input->ndim; d++) {
-            label *l = &r->labels[r->terms[i].labels[d]];
-            if (l->sized && l->size != input->shape[d])
+            int label = r->terms[i].labels.at[d];
+            int64_t *size = &r->space.sizes[label];
+            if (r->sized & bit(label) && *size != input->shape[d])
                 return REFUSE(r, "input %d has shape %s, but axis %d should have size %" PRId64, i,
-                              shg_shape_text(input->ndim, input->shape).chars, d, l->size);
-            *l = (label){.sized = true, .in_inputs = true, .size = input->shape[d]};
+                              shg_shape_text(input->ndim, input->shape).chars, d, *size);
+            r->sized |= bit(label);
+            *size = input->shape[d];
         }
     }
     return true;
@@ -106,12 +112,13 @@ static bool size_outputs(resolver *r) {
     const term *terms = r->terms + r->signature->input_count;
     for (int i = 0; i < r->signature->output_count; i++)
         for (int d = 0; d < terms[i].ndim; d++) {
-            label *l = &r->labels[terms[i].labels[d]];
-            if (l->sized) continue;
+            int label = terms[i].labels.at[d];
+            if (r->sized & bit(label)) continue;
             if (r->sizes_used >= shg_min_i64(sizes->count, SHG_MAX_DIMS))
                 return REFUSE(r, "no input has the letter %c, so .sizes must give its size",
-                              terms[i].labels[d]);
-            *l = (label){.sized = true, .size = sizes->at[r->sizes_used++]};
+                              letters[label - SHG_MAX_DIMS]);
+            r->sized |= bit(label);
+            r->space.sizes[label] = sizes->at[r->sizes_used++];
         }
     return r->sizes_used == sizes->count ||
            REFUSE(r, ".sizes has %" PRId64 " sizes, for %d new letters", sizes->count,
@@ -122,10 +129,11 @@ static bool size_outputs(resolver *r) {
 static bool mark_whole(resolver *r) {
     for (const char *c = r->op->whole; c && *c; c++) {
         if (*c == ' ' || *c == ',') continue;
+        int label = label_of(*c);
         if (*c == '.')
-            for (int d = 0; d < SHG_MAX_DIMS; d++) r->labels[d].whole = true;
-        else if (is_letter(*c) && r->labels[(unsigned char)*c].sized)
-            r->labels[(unsigned char)*c].whole = true;
+            r->space.whole |= bit(SHG_MAX_DIMS) - 1;
+        else if (label != SHG_NO_LABEL && r->sized & bit(label))
+            r->space.whole |= bit(label);
         else
             return REFUSE(r, ".whole is \"%s\", but may hold only the rule's letters",
                           r->op->whole);
@@ -133,51 +141,29 @@ static bool mark_whole(resolver *r) {
     for (const term *t = r->terms; t < r->terms + OPERANDS; t++)
         for (int d = 0; d < t->ndim; d++)
             for (int e = 0; e < d; e++)
-                if (t->labels[d] == t->labels[e]) r->labels[t->labels[d]].whole = true;
+                if (t->labels.at[d] == t->labels.at[e]) r->space.whole |= bit(t->labels.at[d]);
     return true;
 }
 
-/* Takes on the splits of an input that do not clash with earlier ones. */
-static void adopt_splits(resolver *r, const term *t, shg_sharding input) {
-    unsigned splittable = 0;
-    for (int d = 0; d < t->ndim; d++) splittable |= (unsigned)!r->labels[t->labels[d]].whole << d;
-    for (int d = 0; d < t->ndim; d++)
-        if (input.partitions[d] && !(splittable >> d & 1))
-            shg_sharding_move_partition(&r->ctx->world, &input, d, splittable);
-    for (int d = 0; d < t->ndim; d++) {
-        label *l = &r->labels[t->labels[d]];
-        if (l->partition || shg_partition_axes(input.partitions[d]) & r->signature->split) continue;
-        l->partition = input.partitions[d];
-        r->signature->split |= shg_partition_axes(l->partition);
-    }
-}
-
-static shg_sharding sharding_of(const resolver *r, const term *t) {
-    shg_sharding sharding = {.ndim = t->ndim};
-    for (int d = 0; d < t->ndim; d++) {
-        sharding.shape[d] = r->labels[t->labels[d]].size;
-        sharding.partitions[d] = r->labels[t->labels[d]].partition;
-    }
-    return sharding;
-}
-
 static bool is_sum(const resolver *r, const term *t) {
-    bool kept[LABELS] = {0};
-    for (int d = 0; d < t->ndim; d++) kept[t->labels[d]] = true;
-    for (int l = 0; l < LABELS; l++)
-        if (r->labels[l].in_inputs && !kept[l]) return true;
-    return false;
+    uint64_t lacking = r->space.labelled;
+    for (int d = 0; d < t->ndim; d++) lacking &= ~bit(t->labels.at[d]);
+    return lacking != 0;
 }
 
 bool shg_resolve_signature(shg_ctx *ctx, const shg_custom_op *op, shg_signature *s) {
     resolver r = {.ctx = ctx, .op = op, .signature = s, .at = op->axes, .ellipsis = -1};
     if (!read_terms(&r) || !size_inputs(&r) || !size_outputs(&r) || !mark_whole(&r)) return false;
-    for (int i = 0; i < s->input_count; i++) adopt_splits(&r, &r.terms[i], s->in[i]);
-    for (int i = 0; i < s->input_count; i++) s->in[i] = sharding_of(&r, &r.terms[i]);
+    /* The costs are equal, since custom.h promises that the earliest input keeps its split. */
+    shg_term inputs[SHG_CUSTOM_INPUTS];
+    for (int i = 0; i < s->input_count; i++)
+        inputs[i] = (shg_term){&s->in[i], r.terms[i].labels, 0};
+    shg_propagate(&ctx->world, &r.space, inputs, s->input_count);
+    s->split = r.space.split;
+    s->hash = shg_hash_bytes(0, r.terms, sizeof r.terms);
     for (int i = 0; i < s->output_count; i++) {
         const term *t = &r.terms[s->input_count + i];
-        s->out[i] = sharding_of(&r, t);
-        s->out[i].partial = s->split & ~shg_sharding_sharded(&s->out[i]);
+        s->out[i] = shg_space_result(&r.space, t->ndim, t->labels);
         s->sums |= (unsigned)is_sum(&r, t) << i;
         if (!shg_check_shape(ctx, op->name, t->ndim, s->out[i].shape)) return false;
     }

@@ -7,6 +7,7 @@
 typedef struct {
     int input_count, output_count;
     shg_sharding in[SHG_CUSTOM_INPUTS], out[SHG_CUSTOM_OUTPUTS];
+    uint64_t hash;  /* of the operands' letters */
     shg_axes split; /* the mesh axes that split some letter */
     unsigned sums;  /* a bit for each output that lacks a letter of the inputs */
 } shg_signature;

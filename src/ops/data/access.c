@@ -1,26 +1,9 @@
 /* Reading and writing tensors. */
 #include <math.h>
 
+#include "autograd/op.h"
 #include "dist/transport.h"
 #include "kernels/elementwise/kernel.h"
-#include "ops/elementwise/broadcast.h"
-
-shg_dims shg_shape(shg_tensor x) {
-    shg_get(x, "shape");
-    const shg_value *value = shg_peek(x);
-    return value ? shg_sharding_shape(&value->sharding) : SHG_NO_DIMS;
-}
-
-int64_t shg_size(shg_tensor x, int dim) {
-    shg_dims shape = shg_shape(x);
-    return shg_check_dim(x.ctx, "size", dim, (int)shape.count, &dim) ? shape.at[dim] : 0;
-}
-
-shg_dtype shg_dtype_of(shg_tensor x) {
-    shg_get(x, "dtype_of");
-    const shg_value *value = shg_peek(x);
-    return value ? value->dtype : SHG_F32;
-}
 
 static void read_whole(shg_tensor x, const char *name, shg_dtype dtype, void *data) {
     shg_ctx *ctx = x.ctx;
@@ -99,9 +82,7 @@ shg_status shg_copy(shg_tensor to, shg_tensor from) {
     shg_value *target = writable(to, "copy");
     if (shg_is_none(to) || shg_is_none(from))
         shg_fail(ctx, SHG_ERR_ARGUMENT, "copy: a tensor is SHG_NONE, but both are required");
-    else if (from.ctx != ctx)
-        shg_fail(ctx, SHG_ERR_USAGE, "copy: both tensors must belong to one context and device");
-    const shg_value *source = shg_failed(ctx) ? NULL : shg_get(from, "copy");
+    const shg_value *source = shg_operand(ctx, "copy", "source", from);
     if (!target || !source || source == target) return shg_status_of(ctx);
     if (!shg_broadcasts_to(&source->sharding, &target->sharding)) {
         shg_fail(ctx, SHG_ERR_ARGUMENT, "copy: %s does not broadcast to %s",

@@ -31,12 +31,15 @@ static void imag_vjp(shg_vjp *back) {
 
 shg_tensor shg_real(shg_tensor x) {
     static const shg_op op = {"real", part_rule, part_forward, shg_identity_vjp, .view = true};
-    return shg_is_complex(shg_dtype_of(x)) ? shg_apply(&op, &x, 1, &(int){0}, 0) : shg_identity(x);
+    int part = 0;
+    return shg_is_complex(shg_dtype_of(x)) ? shg_apply(&op, &x, 1, SHG_ATTRS(part))
+                                           : shg_identity(x);
 }
 
 shg_tensor shg_imag(shg_tensor x) {
     static const shg_op op = {"imag", part_rule, part_forward, imag_vjp, .view = true};
-    if (shg_is_complex(shg_dtype_of(x))) return shg_apply(&op, &x, 1, &(int){1}, 0);
+    int part = 1;
+    if (shg_is_complex(shg_dtype_of(x))) return shg_apply(&op, &x, 1, SHG_ATTRS(part));
     shg_scope_begin(x.ctx);
     return shg_scope_end(x.ctx, shg_tied(shg_full_like(x, 0), x));
 }

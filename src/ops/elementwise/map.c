@@ -39,15 +39,12 @@ bool shg_map_rule(shg_call *call) {
     if (first && call->in[0].dtype != SHG_BOOL)
         return shg_refuse(call, "the condition must be bool, as a comparison gives");
     if (!choose_type(call, row, first, &dtype)) return false;
-    for (int i = 0; i < call->input_count; i++)
-        if (!shg_widen(out, &call->in[i].sharding))
-            return shg_refuse(call, "the shapes do not broadcast: from the last axis back, sizes "
-                                    "must be equal or 1");
-
-    shg_adopt_input_partitions(out, call);
+    shg_axes pending[SHG_MAX_INPUTS] = {0};
+    for (int i = 0; i < call->input_count; i++) pending[i] = call->in[i].sharding.partial;
+    if (!shg_broadcast_inputs(call, out)) return false;
     for (int i = 0; row->linear && isfinite(params->a) && i < call->input_count; i++)
         if (shg_same_shape(&call->in[i].sharding, out))
-            out->partial |= call->in[i].sharding.partial & ~shg_sharding_sharded(out);
+            out->partial |= pending[i] & ~shg_sharding_sharded(out);
     for (int i = 0; i < call->input_count; i++)
         if (call->in[i].dtype == SHG_BOOL) out->partial = 0;
     for (int i = 0; i < call->input_count; i++) {
@@ -55,13 +52,11 @@ bool shg_map_rule(shg_call *call) {
         bool stays_real = row->real_second && i == 1 && !shg_is_complex(in->dtype);
         if (i >= first) in->dtype = stays_real ? result_type(SHG_GIVES_REAL, dtype) : dtype;
         in->order = SHG_ORDER_ANY;
-        shg_follow_partitions(&in->sharding, out);
+
         in->sharding.partial = out->partial;
     }
     call->out[0].dtype = result_type(row->gives, dtype);
     call->out[0].order = SHG_ORDER_ANY;
-    shg_note_call(call->world,
-                  shg_hash_bytes(0, (double[]){params->a, params->b}, 2 * sizeof(double)));
     return true;
 }
 
@@ -72,8 +67,8 @@ void shg_map_forward(shg_call *call) {
 }
 
 shg_tensor shg_map_with(const shg_map_op *row, const shg_tensor *inputs, double a, double b) {
-    shg_map_params params = {row->fn, a, b};
-    return shg_apply(&row->op, inputs, shg_map_arity(row->fn), &params, sizeof params);
+    shg_map_params params = {.fn = row->fn, .a = a, .b = b};
+    return shg_apply(&row->op, inputs, shg_map_arity(row->fn), SHG_ATTRS(params));
 }
 
 shg_tensor shg_scalar_like(shg_tensor x, double value) {

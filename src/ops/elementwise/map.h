@@ -2,8 +2,8 @@
 #ifndef SHG_OPS_ELEMENTWISE_MAP_H
 #define SHG_OPS_ELEMENTWISE_MAP_H
 
+#include "autograd/op.h"
 #include "kernels/elementwise/kernel.h"
-#include "ops/elementwise/broadcast.h"
 
 /* The kinds of element that a function computes on. Another is promoted to the next one here. */
 enum { SHG_ON_BOOL = 1, SHG_ON_INT = 2, SHG_ON_REAL = 4, SHG_ON_COMPLEX = 8 };

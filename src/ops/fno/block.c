@@ -11,7 +11,7 @@ enum { GRAD_X, GRAD_WEIGHT, GRAD_BIAS, GRAD_OUTPUTS };
 enum { FROM_GY, FROM_MODES, FROM_X, FROM_WEIGHT, GRAD_INPUTS };
 typedef struct {
     unsigned wanted;
-    bool gelu;
+    int32_t gelu;
 } grad_attrs;
 
 static bool grad_rule(shg_call *call) {
@@ -54,7 +54,7 @@ shg_tensor shg_pointwise_weight_grad(shg_tensor gy, shg_tensor x) {
                               .optional = 1U << FROM_MODES | 1U << FROM_WEIGHT};
     shg_tensor inputs[GRAD_INPUTS] = {[FROM_GY] = gy, [FROM_X] = x}, grads[GRAD_OUTPUTS];
     grad_attrs attrs = {.wanted = 1U << GRAD_WEIGHT};
-    shg_apply_many(&op, inputs, GRAD_INPUTS, grads, GRAD_OUTPUTS, &attrs, sizeof attrs);
+    shg_apply_many(&op, inputs, GRAD_INPUTS, grads, GRAD_OUTPUTS, SHG_ATTRS(attrs));
     return grads[GRAD_WEIGHT];
 }
 
@@ -120,7 +120,7 @@ static void fused_vjp(shg_vjp *back, shg_tensor gy, bool gelu) {
     grad_attrs attrs = {.gelu = gelu};
     for (int i = X; i <= BIAS; i++) attrs.wanted |= (unsigned)back->needs[i] << i;
     if (attrs.wanted)
-        shg_apply_many(&op, inputs, GRAD_INPUTS, back->gx, GRAD_OUTPUTS, &attrs, sizeof attrs);
+        shg_apply_many(&op, inputs, GRAD_INPUTS, back->gx, GRAD_OUTPUTS, SHG_ATTRS(attrs));
 }
 
 static void block_vjp(shg_vjp *back) {
@@ -142,8 +142,8 @@ shg_tensor shg_pointwise(shg_tensor x, shg_tensor weight, shg_tensor bias) {
         !shg_check_layer(ctx, op.name, "", weight, bias, field.shape[1], &outs))
         return shg_poison(ctx);
     bool gelu = false;
-    return shg_apply(&op, (shg_tensor[BLOCK_INPUTS]){x, weight, bias}, BLOCK_INPUTS, &gelu,
-                     sizeof gelu);
+    return shg_apply(&op, (shg_tensor[BLOCK_INPUTS]){x, weight, bias}, BLOCK_INPUTS,
+                     SHG_ATTRS(gelu));
 }
 
 /* `in` holds the first four inputs, which have been checked. */
@@ -167,7 +167,7 @@ static shg_tensor apply_block(shg_tensor *in, bool gelu) {
                                    &spectral->sharding);
     in[Y_MODES] = shg_mix(in[X_MODES], in[SPECTRAL], SHG_MIX_AB);
     shg_no_grad_end(ctx);
-    return shg_apply(&op, in, BLOCK_INPUTS, &gelu, sizeof gelu);
+    return shg_apply(&op, in, BLOCK_INPUTS, SHG_ATTRS(gelu));
 }
 
 /* A lift is linear, so a block can take it into its own weights, and then reads the few channels of

@@ -6,16 +6,6 @@
 
 #include "ops/shape/remap.h"
 
-const shg_value *shg_operand(shg_ctx *ctx, const char *name, const char *what, shg_tensor x) {
-    if (shg_failed(ctx)) return NULL;
-    if (x.ctx == ctx) return shg_get(x, name);
-    if (shg_is_none(x))
-        shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the %s is absent", name, what);
-    else
-        shg_fail(ctx, SHG_ERR_USAGE, "%s: the %s belongs to another context", name, what);
-    return NULL;
-}
-
 bool shg_check_field(const char *name, shg_tensor x, int most_axes, shg_sharding *sharding) {
     const shg_value *value = shg_get(x, name);
     if (!value) return false;
@@ -89,7 +79,7 @@ shg_tensor shg_as_field(shg_tensor x, shg_dtype dtype) {
                               .forward = as_field_forward,
                               .vjp = as_field_vjp,
                               .view = true};
-    return shg_apply(&op, &x, 1, &dtype, sizeof dtype);
+    return shg_apply(&op, &x, 1, SHG_ATTRS(dtype));
 }
 
 void shg_need_replicated(shg_spec *weight, shg_dtype dtype) {

@@ -10,8 +10,6 @@ bool shg_check_field(const char *name, shg_tensor x, int most_axes, shg_sharding
  * before "weight" and "bias". */
 bool shg_check_layer(shg_ctx *ctx, const char *name, const char *role, shg_tensor weight,
                      shg_tensor bias, int64_t in, int64_t *out);
-/* The value of an operand that must be present, or null after a failure. */
-const shg_value *shg_operand(shg_ctx *ctx, const char *name, const char *what, shg_tensor x);
 
 /* The placement that kernels need: summed, and with all of a point's channels on one rank. */
 shg_sharding shg_field_sharding(shg_world *world, const shg_sharding *sharding);

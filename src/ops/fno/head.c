@@ -43,7 +43,7 @@ static void fused_vjp(shg_vjp *back) {
     const shg_tensor inputs[] = {back->gy[0], back->x[X], back->x[W1], back->x[B1], back->x[W2]};
     shg_tensor grads[HEAD_INPUTS];
     shg_dims padding = *(const shg_dims *)back->attrs;
-    shg_apply_many(&op, inputs, SHG_LENGTH(inputs), grads, HEAD_INPUTS, &padding, sizeof padding);
+    shg_apply_many(&op, inputs, SHG_LENGTH(inputs), grads, HEAD_INPUTS, SHG_ATTRS(padding));
     for (int i = 0; i < HEAD_INPUTS; i++)
         if (back->needs[i]) back->gx[i] = grads[i];
 }
@@ -100,6 +100,7 @@ shg_tensor shg_fno_head(shg_tensor x, shg_tensor hidden_weight, shg_tensor hidde
                          &hidden) ||
         !shg_check_layer(ctx, op.name, "output ", out_weight, out_bias, hidden, &outs))
         return shg_poison(ctx);
+    for (int64_t i = read.padding.count; i < SHG_MAX_DIMS; i++) read.padding.at[i] = 0;
     const shg_tensor inputs[] = {x, hidden_weight, hidden_bias, out_weight, out_bias};
-    return shg_apply(&op, inputs, HEAD_INPUTS, &read.padding, sizeof read.padding);
+    return shg_apply(&op, inputs, HEAD_INPUTS, SHG_ATTRS(read.padding));
 }

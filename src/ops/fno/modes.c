@@ -21,7 +21,7 @@ shg_spec shg_modes_spec(shg_dtype real, const shg_sharding *field, const shg_sha
 
 typedef struct {
     shg_sharding result; /* for an analysis, only the numbers of modes count */
-    bool inverse, gelu;
+    int32_t inverse, gelu;
 } transform;
 
 static bool analyse_rule(shg_call *call) {
@@ -48,12 +48,15 @@ static void analyse_vjp(shg_vjp *back) {
 }
 
 shg_tensor shg_truncated_dft(shg_tensor x, const shg_sharding *kept, bool inverse, bool gelu) {
-    static const shg_op plain = {
-        .name = "analyse", .rule = analyse_rule, .forward = analyse_forward, .vjp = analyse_vjp};
+    static const shg_op plain = {.name = "analyse",
+                                 .rule = analyse_rule,
+                                 .forward = analyse_forward,
+                                 .vjp = analyse_vjp,
+                                 .shardings = 1};
     static const shg_op activated = {
-        .name = "analyse", .rule = analyse_rule, .forward = analyse_forward};
+        .name = "analyse", .rule = analyse_rule, .forward = analyse_forward, .shardings = 1};
     transform attrs = {shg_sharding_replicated(kept->ndim, kept->shape), inverse, gelu};
-    return shg_apply(gelu ? &activated : &plain, &x, 1, &attrs, sizeof attrs);
+    return shg_apply(gelu ? &activated : &plain, &x, 1, SHG_ATTRS(attrs));
 }
 
 static bool synthesise_rule(shg_call *call) {
@@ -80,31 +83,20 @@ shg_tensor shg_inverse_truncated_dft(shg_tensor modes, const shg_sharding *field
     static const shg_op op = {.name = "synthesise",
                               .rule = synthesise_rule,
                               .forward = synthesise_forward,
-                              .vjp = synthesise_vjp};
+                              .vjp = synthesise_vjp,
+                              .shardings = 1};
     transform attrs = {*field, inverse, false};
-    return shg_apply(&op, &modes, 1, &attrs, sizeof attrs);
+    return shg_apply(&op, &modes, 1, SHG_ATTRS(attrs));
 }
 
 /* A mix runs over a space of (rows, columns, depth, modes...), and each tensor has two of the first
- * three axes. Splitting that space settles all of their placements at once. */
+ * three axes. */
 enum { ROWS, COLUMNS, DEPTH };
 
-static void join_space(shg_sharding *space, const shg_sharding *operand, const int *axes) {
-    for (int d = 0; d < operand->ndim; d++) {
-        int axis = d < 2 ? axes[d] : d + 1;
-        space->shape[axis] = operand->shape[d];
-        if (operand->partitions[d]) shg_sharding_set_partition(space, axis, operand->partitions[d]);
-    }
-}
-
-static shg_spec face_of(const shg_sharding *space, const int *axes, shg_dtype dtype) {
-    shg_spec spec = {.present = true, .dtype = dtype, .sharding.ndim = space->ndim - 1};
-    for (int d = 0; d < spec.sharding.ndim; d++) {
-        int axis = d < 2 ? axes[d] : d + 1;
-        spec.sharding.shape[d] = space->shape[axis];
-        spec.sharding.partitions[d] = space->partitions[axis];
-    }
-    return spec;
+static shg_labels mix_labels(const int *axes) {
+    shg_labels labels = {{axes[0], axes[1]}};
+    for (int d = 2; d < SHG_MAX_DIMS; d++) labels.at[d] = d + 1;
+    return labels;
 }
 
 static bool mix_rule(shg_call *call) {
@@ -115,11 +107,14 @@ static bool mix_rule(shg_call *call) {
     };
     shg_mix_form form = ((const shg_mix_params *)call->attrs)->form;
     shg_dtype dtype = shg_complex_dtype(shg_field_dtype(call));
-    shg_sharding space = {.ndim = call->in[0].sharding.ndim + 1};
-    for (int i = 0; i < 2; i++) join_space(&space, &call->in[i].sharding, operand_axes[form][i]);
-    for (int i = 0; i < 2; i++) call->in[i] = face_of(&space, operand_axes[form][i], dtype);
-    call->out[0] = face_of(&space, (const int[]){ROWS, COLUMNS}, dtype);
-    call->out[0].sharding.partial = shg_partition_axes(space.partitions[DEPTH]);
+    shg_term terms[2];
+    for (int i = 0; i < 2; i++)
+        terms[i] = shg_term_of(&call->in[i], mix_labels(operand_axes[form][i]));
+    shg_space space = {0};
+    if (!shg_propagate(call->world, &space, terms, SHG_LENGTH(terms))) return false;
+    call->in[0].dtype = call->in[1].dtype = call->out[0].dtype = dtype;
+    call->out[0].sharding = shg_space_result(&space, call->in[0].sharding.ndim,
+                                             mix_labels((const int[]){ROWS, COLUMNS}));
     call->saves =
         (call->tracked & 1 ? SHG_SAVE_INPUT(1) : 0) | (call->tracked & 2 ? SHG_SAVE_INPUT(0) : 0);
     return true;
@@ -146,7 +141,7 @@ shg_tensor shg_mix(shg_tensor a, shg_tensor b, shg_mix_form form) {
     static const shg_op op = {
         .name = "mix_modes", .rule = mix_rule, .forward = mix_forward, .vjp = mix_vjp};
     shg_mix_params params = {form};
-    return shg_apply(&op, (shg_tensor[]){a, b}, 2, &params, sizeof params);
+    return shg_apply(&op, (shg_tensor[]){a, b}, 2, SHG_ATTRS(params));
 }
 
 shg_tensor shg_modes_beside(shg_tensor modes, const shg_sharding *weight) {

@@ -21,7 +21,7 @@ shg_spec shg_modes_spec(shg_dtype real, const shg_sharding *field, const shg_sha
 shg_tensor shg_truncated_dft(shg_tensor x, const shg_sharding *kept, bool inverse, bool gelu);
 /* Its adjoint: the sum of the modes on the grid of `field`, and split as that is. */
 shg_tensor shg_inverse_truncated_dft(shg_tensor modes, const shg_sharding *field, bool inverse);
-/* One matrix product a mode. Where the operands' splits clash, `b` stays and `a` moves. */
+/* One matrix product a mode. Where the operands' splits clash, the smaller moves. */
 shg_tensor shg_mix(shg_tensor a, shg_tensor b, shg_mix_form form);
 /* `modes`, summed and split as the modes of `weight` are, for several mixes to read. */
 shg_tensor shg_modes_beside(shg_tensor modes, const shg_sharding *weight);

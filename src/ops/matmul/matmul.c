@@ -6,43 +6,21 @@
 
 static const shg_op matmul_op;
 
-/* Takes an operand's partitions where they fit: the inner axis's as `*inner`, the others' into
- * `work`. */
-static void take_partitions(shg_sharding *work, const shg_partition **inner, shg_sharding operand,
-                            int inner_dim) {
-    const shg_partition *partition = operand.partitions[inner_dim];
-    operand.partitions[inner_dim] = NULL;
-    shg_adopt_partitions(work, &operand);
-    if (*inner || shg_partition_axes(partition) & shg_sharding_sharded(work)) return;
-    *inner = partition;
-    work->partial = shg_partition_axes(partition);
-}
-
 static bool matmul_rule(shg_call *call) {
-    shg_sharding *a = &call->in[0].sharding, *b = &call->in[1].sharding,
-                 *out = &call->out[0].sharding;
-    int rows = a->ndim - 2, columns = rows + 1;
+    enum { INNER = SHG_MAX_DIMS };
+    const shg_sharding *a = &call->in[0].sharding, *b = &call->in[1].sharding;
+    int ndim = a->ndim, rows = ndim - 2, columns = rows + 1;
     if (a->shape[columns] != b->shape[rows])
         return shg_refuse(call, "the first's columns must be as many as the second's rows");
-    shg_sharding others = shg_sharding_replicated(b->ndim, b->shape);
-    *out = shg_sharding_replicated(a->ndim, a->shape);
-    out->shape[columns] = others.shape[rows] = 1;
-    if (!shg_widen(out, &others)) return shg_refuse(call, "the leading axes do not broadcast");
-
-    /* The larger operand stays where it is. */
-    const shg_partition *inner = NULL;
-    bool a_leads = shg_product(a->shape, a->ndim) >= shg_product(b->shape, b->ndim);
-    take_partitions(out, &inner, a_leads ? *a : *b, a_leads ? columns : rows);
-    take_partitions(out, &inner, a_leads ? *b : *a, a_leads ? rows : columns);
-    shg_follow_partitions(a, out);
-    shg_follow_partitions(b, out);
-    a->partitions[columns] = b->partitions[rows] = inner;
-    for (int d = 0; d < rows; d++) {
-        if (!(*(const unsigned *)call->attrs >> d & 1)) continue;
-        out->partial |= shg_partition_axes(out->partitions[d]);
-        out->shape[d] = 1;
-        out->partitions[d] = NULL;
-    }
+    shg_labels result = shg_aligned_labels(ndim, ndim);
+    shg_term terms[] = {shg_term_of(&call->in[0], result), shg_term_of(&call->in[1], result)};
+    terms[0].labels.at[columns] = terms[1].labels.at[rows] = INNER;
+    shg_space space = {0};
+    if (!shg_propagate(call->world, &space, terms, SHG_LENGTH(terms)))
+        return shg_refuse(call, "the leading axes do not broadcast");
+    for (int d = 0; d < rows; d++)
+        if (*(const unsigned *)call->attrs >> d & 1) result.at[d] = SHG_NO_LABEL;
+    call->out[0].sharding = shg_space_result(&space, ndim, result);
     call->out[0].dtype = shg_float_dtype(shg_promote(call->in[0].dtype, call->in[1].dtype));
     call->in[0].dtype = call->in[1].dtype = call->out[0].dtype;
     call->in[0].order = call->in[1].order = SHG_ORDER_ANY;
@@ -74,7 +52,7 @@ static void matmul_vjp(shg_vjp *back) {
             if (own->shape[d] == 1 && back->in[1 - i].sharding.shape[d] != 1) summed |= 1U << d;
         shg_tensor adjoint = shg_transpose(shg_conjugated(back->x[1 - i]), -1, -2);
         shg_tensor factors[] = {i == 0 ? g : adjoint, i == 0 ? adjoint : g};
-        back->gx[i] = shg_apply(&matmul_op, factors, 2, &summed, sizeof summed);
+        back->gx[i] = shg_apply(&matmul_op, factors, 2, SHG_ATTRS(summed));
     }
 }
 
@@ -95,7 +73,7 @@ shg_tensor shg_matmul(shg_tensor a, shg_tensor b) {
     for (int64_t n = a_ndim; n < ndim; n++) a = shg_unsqueeze(a, 0);
     for (int64_t n = shg_max_i64(b_ndim, 2); n < ndim; n++) b = shg_unsqueeze(b, 0);
     unsigned summed = 0;
-    shg_tensor product = shg_apply(&matmul_op, (shg_tensor[]){a, b}, 2, &summed, sizeof summed);
+    shg_tensor product = shg_apply(&matmul_op, (shg_tensor[]){a, b}, 2, SHG_ATTRS(summed));
     if (a_ndim == 1) product = shg_squeeze(product, -2);
     if (b_ndim == 1) product = shg_squeeze(product, -1);
     return shg_scope_end(ctx, product);

@@ -10,7 +10,7 @@ static const double default_eps = 1e-5, default_momentum = 0.1;
 static double checked_eps(shg_ctx *ctx, const char *name, double eps) {
     if (!(eps >= 0 && isfinite(eps)))
         shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: eps is %g, but must be positive", name, eps);
-    return eps == 0 ? default_eps : eps;
+    return shg_option_or(eps, default_eps);
 }
 
 /* The axes from `first` on. */
@@ -151,7 +151,7 @@ static void update_running(const shg_batch_norm_opts *opts, shg_moments batch, i
                  "%" PRId64 "; to use the running statistics, call shg_eval_begin()",
                  count);
     if (shg_failed(ctx) || ctx->tape.recomputing) return;
-    double share = opts->momentum == 0 ? default_momentum : opts->momentum;
+    double share = shg_option_or(opts->momentum, default_momentum);
     shg_tensor mean = blend(opts->running_mean, batch.mean, share, 1);
     shg_tensor variance =
         blend(opts->running_var, batch.variance, share, (double)count / (double)(count - 1));

@@ -9,29 +9,29 @@ typedef struct {
 
 enum { ALL_BUT_X = (1U << SHG_NORM_INPUTS) - 2 };
 
-/* Splits each input as x is, on the axes where it does not broadcast. */
-static void follow_x(shg_call *call) {
-    const shg_sharding x = call->in[SHG_NORM_X].sharding;
+/* Splits each input as x is. The moments were taken of x as it lies, so the others have no say. */
+static shg_space follow_x(shg_call *call) {
+    shg_term terms[SHG_NORM_INPUTS];
+    int ndim = call->in[SHG_NORM_X].sharding.ndim;
     for (int i = 0; i < call->input_count; i++) {
-        shg_sharding *sharding = &call->in[i].sharding;
         call->in[i].order = SHG_ORDER_ANY;
-        sharding->partial = 0;
-        for (int d = 0, own = x.ndim - sharding->ndim; d < sharding->ndim; d++, own++)
-            sharding->partitions[d] = sharding->shape[d] == x.shape[own] ? x.partitions[own] : NULL;
+        terms[i] = shg_term_of(&call->in[i], shg_aligned_labels(call->in[i].sharding.ndim, ndim));
+        if (i != SHG_NORM_X) terms[i].cost = -1;
     }
+    shg_space space = {0};
+    shg_propagate(call->world, &space, terms, call->input_count);
+    return space;
 }
 
 static bool sums_rule(shg_call *call) {
     unsigned dims = *(const unsigned *)call->attrs;
-    follow_x(call);
-    shg_sharding sums = call->in[SHG_NORM_X].sharding;
-    for (int d = 0; d < sums.ndim; d++) {
-        if (!(dims >> d & 1)) continue;
-        sums.partial |= shg_partition_axes(sums.partitions[d]);
-        sums.partitions[d] = NULL;
-        sums.shape[d] = 1;
-    }
-    call->out[0] = call->out[1] = (shg_spec){true, SHG_F64, SHG_ORDER_DENSE, sums};
+    shg_space space = follow_x(call);
+    int ndim = call->in[SHG_NORM_X].sharding.ndim;
+    shg_labels kept = shg_aligned_labels(ndim, ndim);
+    for (int d = 0; d < ndim; d++)
+        if (dims >> d & 1) kept.at[d] = SHG_NO_LABEL;
+    call->out[0] = call->out[1] =
+        (shg_spec){true, SHG_F64, SHG_ORDER_DENSE, shg_space_result(&space, ndim, kept)};
     return true;
 }
 
@@ -51,7 +51,7 @@ typedef struct {
 
 static sums sums_over(unsigned dims, operands in) {
     shg_tensor out[2];
-    shg_apply_many(&sums_op, in.at, SHG_NORM_INPUTS, out, 2, &dims, sizeof dims);
+    shg_apply_many(&sums_op, in.at, SHG_NORM_INPUTS, out, 2, SHG_ATTRS(dims));
     return (sums){out[0], out[1]};
 }
 
@@ -179,5 +179,5 @@ shg_tensor shg_normalize(shg_tensor x, shg_moments moments, shg_tensor weight, s
     operands in = {{x, moments.mean, scale_from(moments.variance, plan), weight}};
     in.at[SHG_NORM_SHIFT] = bias;
     shg_norm_plan attrs = *plan;
-    return shg_apply(&normalize_op, in.at, SHG_NORM_INPUTS, &attrs, sizeof attrs);
+    return shg_apply(&normalize_op, in.at, SHG_NORM_INPUTS, SHG_ATTRS(attrs));
 }

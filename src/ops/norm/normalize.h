@@ -5,10 +5,10 @@
 #include "autograd/op.h"
 
 typedef struct {
-    unsigned dims; /* a bit for each axis that the statistics are taken over */
-    int64_t run;   /* if above 1, they are also taken over runs of this many channels (axis 1) */
+    int64_t run; /* if above 1, the statistics are also taken over runs of this many channels */
     double eps;
-    bool fixed; /* they do not come from x, so no gradient flows through them */
+    unsigned dims; /* a bit for each axis that they are taken over */
+    int32_t fixed; /* a flag: they do not come from x, so no gradient flows through them */
 } shg_norm_plan;
 
 /* Float64 constants that broadcast to the shape of x. */

@@ -54,5 +54,5 @@ shg_tensor shg_softmax(shg_tensor x, int dim) {
     shg_release(shifted);
     shg_tensor inputs[] = {x, exponentials, shg_sum_over(exponentials, SHG_DIMS(dim), true)};
     shg_no_grad_end(ctx);
-    return shg_scope_end(ctx, shg_apply(&softmax_op, inputs, 3, &dim, sizeof dim));
+    return shg_scope_end(ctx, shg_apply(&softmax_op, inputs, 3, SHG_ATTRS(dim)));
 }

@@ -8,9 +8,10 @@
 enum { POSITIONS, VALUES, WINDOWS, INPUTS };
 
 typedef struct {
-    shg_cic_job job;
+    shg_sharding windows;
     shg_cic_plan plan;
-    const shg_sharding *windows; /* valid until forward returns */
+    shg_cic_job job;
+    int32_t reserved;
 } cic_attrs;
 
 static const shg_op paint_op, read_op, slope_op;
@@ -20,7 +21,7 @@ static bool cic_rule(shg_call *call) {
     shg_spec *in = call->in, *out = call->out;
     shg_sharding particles = in[POSITIONS].sharding;
     int last = particles.ndim - 1;
-    const shg_sharding *windows = attrs->windows;
+    const shg_sharding *windows = &attrs->windows;
     out->dtype = in[POSITIONS].dtype;
     out->sharding = particles;
     particles.shape[last] = windows->shape[windows->ndim - 1];
@@ -64,7 +65,7 @@ static void visit_far(shg_call *call, const shg_cic_params *params, const shg_bl
     const cic_attrs *attrs = call->attrs;
     shg_world *world = call->world;
     shg_route route;
-    if (shg_route_far_particles(world, &route, attrs->windows, attrs->plan.reach,
+    if (shg_route_far_particles(world, &route, &attrs->windows, attrs->plan.reach,
                                 &own->positions)) {
         const shg_block *models[] = {&own->positions, &own->values, &own->found};
         shg_send_buffer send_buffers[3] = {0};
@@ -85,7 +86,7 @@ static void cic_forward(shg_call *call) {
     const cic_attrs *attrs = call->attrs;
     const shg_block *out = call->blocks, *in = call->blocks + 1;
     bool paints = attrs->job == SHG_CIC_PAINT;
-    shg_cic_params params = shg_ghosted_params(call->world, attrs->windows, attrs->plan.reach);
+    shg_cic_params params = shg_ghosted_params(call->world, &attrs->windows, attrs->plan.reach);
     params.job = attrs->job;
     params.derivatives = attrs->plan.derivatives;
     swarm own = {.positions = as_rows(&in[POSITIONS]), .values = as_rows(&in[VALUES])};
@@ -101,12 +102,13 @@ static void cic_forward(shg_call *call) {
 static shg_tensor apply(const shg_op *op, shg_tensor positions, shg_tensor values, shg_tensor field,
                         cic_attrs attrs) {
     const shg_tensor inputs[INPUTS] = {positions, values, field};
-    return shg_apply(op, inputs, INPUTS, &attrs, sizeof attrs);
+    return shg_apply(op, inputs, INPUTS, SHG_ATTRS(attrs));
 }
 
 static shg_tensor read_as(shg_tensor positions, shg_tensor field, const shg_sharding *windows,
                           shg_cic_plan plan) {
-    return apply(&read_op, positions, SHG_NONE, field, (cic_attrs){SHG_CIC_READ, plan, windows});
+    return apply(&read_op, positions, SHG_NONE, field,
+                 (cic_attrs){*windows, plan, .job = SHG_CIC_READ});
 }
 
 /* The derivative, by the positions, of the sum of `values` times what is read from `field`. */
@@ -116,7 +118,7 @@ static shg_tensor slope_of(shg_vjp *back, shg_tensor values, shg_tensor field,
     shg_tensor positions = back->x[POSITIONS], along[SHG_CIC_AXES];
     if (!back->recording && !plan.derivatives)
         return apply(&slope_op, positions, values, field,
-                     (cic_attrs){SHG_CIC_POSITION_GRAD, plan, windows});
+                     (cic_attrs){*windows, plan, .job = SHG_CIC_POSITION_GRAD});
     field = shg_reduce_partial(field);
     for (int a = 0; a < windows->ndim - 1; a++) {
         shg_cic_plan steeper = plan;
@@ -152,21 +154,27 @@ static void read_vjp(shg_vjp *back) {
 static const shg_op paint_op = {.name = "cic_paint",
                                 .rule = cic_rule,
                                 .forward = cic_forward,
+                                .shardings = 1,
                                 .vjp = paint_vjp,
                                 .saves = SHG_SAVE_INPUTS,
                                 .optional = 1U << VALUES | 1U << WINDOWS};
 static const shg_op read_op = {.name = "cic_read",
                                .rule = cic_rule,
                                .forward = cic_forward,
+                               .shardings = 1,
                                .vjp = read_vjp,
                                .saves = SHG_SAVE_INPUTS,
                                .optional = 1U << VALUES};
-static const shg_op slope_op = {
-    .name = "cic_slope", .rule = cic_rule, .forward = cic_forward, .optional = 1U << VALUES};
+static const shg_op slope_op = {.name = "cic_slope",
+                                .rule = cic_rule,
+                                .forward = cic_forward,
+                                .shardings = 1,
+                                .optional = 1U << VALUES};
 
 shg_tensor shg_paint_windows(shg_tensor positions, shg_tensor values, const shg_sharding *windows,
                              shg_cic_plan plan) {
-    return apply(&paint_op, positions, values, SHG_NONE, (cic_attrs){SHG_CIC_PAINT, plan, windows});
+    return apply(&paint_op, positions, values, SHG_NONE,
+                 (cic_attrs){*windows, plan, .job = SHG_CIC_PAINT});
 }
 
 shg_tensor shg_read_windows(shg_tensor positions, shg_tensor windows, shg_cic_plan plan) {

@@ -10,7 +10,7 @@
 
 typedef struct {
     int64_t reach;
-    bool travel;          /* some rank has a particle outside its window */
+    int32_t travel;       /* whether some rank has a particle outside its window */
     unsigned derivatives; /* a bit for each axis along which the weights are differentiated */
 } shg_cic_plan;
 

@@ -26,12 +26,6 @@ static bool check_grid(const char *name, shg_ctx *ctx, const shg_sharding *grid,
     return false;
 }
 
-static bool one_context(const char *name, shg_tensor a, shg_tensor b) {
-    if (a.ctx == b.ctx || shg_is_none(b)) return true;
-    shg_fail(a.ctx, SHG_ERR_USAGE, "%s: the tensors belong to different contexts", name);
-    return false;
-}
-
 /* The real type that the positions and another operand, which may be null, are worked in. */
 static bool common_type(const char *name, shg_ctx *ctx, const shg_value *positions,
                         const shg_value *other, shg_dtype *dtype) {
@@ -130,7 +124,7 @@ shg_tensor shg_cic_paint(shg_tensor positions, shg_tensor mass, shg_dims grid,
     const shg_value *at = shg_get(positions, name), *weights = shg_get(mass, name);
     if (shg_failed(ctx)) return shg_poison(ctx);
     if (!at) return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the positions are SHG_NONE", name);
-    if (!one_context(name, positions, mass)) return shg_poison(ctx);
+    if (!shg_check_context(ctx, name, "mass", mass.ctx)) return shg_poison(ctx);
     int axes = axes_of(name, ctx, at);
     shg_sharding wanted;
     shg_dtype dtype = SHG_F32;
@@ -158,7 +152,7 @@ shg_tensor shg_cic_read(shg_tensor field, shg_tensor positions) {
     if (shg_failed(ctx)) return shg_poison(ctx);
     if (!cells || !at)
         return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: it needs both a field and positions", name);
-    if (!one_context(name, field, positions)) return shg_poison(ctx);
+    if (!shg_check_context(ctx, name, "tensor of positions", positions.ctx)) return shg_poison(ctx);
     int axes = axes_of(name, ctx, at);
     shg_sharding grid = cells->sharding;
     shg_dtype dtype = SHG_F32;

@@ -1,11 +1,11 @@
 /* Sums, means and maxima. The ops keep reduced axes, with size 1; a view then drops them. */
+#include "autograd/op.h"
 #include "dist/exchange.h"
 #include "kernels/elementwise/kernel.h"
 #include "kernels/reduce/kernel.h"
-#include "ops/elementwise/broadcast.h"
 
 typedef struct {
-    unsigned dims;
+    uint64_t dims;
     shg_reduce_params params;
 } reduction;
 
@@ -110,7 +110,7 @@ static const shg_op max_op = {"max", max_rule, max_forward, max_vjp,
 /* Reduces the axes in `dims`, and then drops those in `dropped`. */
 static shg_tensor reduce(const shg_op *op, shg_tensor x, unsigned dims, unsigned dropped) {
     reduction r = {dims, {.scale = 1}};
-    shg_tensor kept = shg_apply(op, &x, 1, &r, sizeof r);
+    shg_tensor kept = shg_apply(op, &x, 1, SHG_ATTRS(r));
     shg_dims shape = shg_shape(kept), rest = {0};
     for (int d = 0; d < shape.count; d++)
         if (!(dropped >> d & 1)) rest.at[rest.count++] = shape.at[d];
@@ -150,20 +150,4 @@ shg_tensor shg_mean_over(shg_tensor x, shg_dims dims, bool keep_dims) {
 
 shg_tensor shg_max_over(shg_tensor x, shg_dims dims, bool keep_dims) {
     return reduce_over(&max_op, x, dims, keep_dims);
-}
-
-shg_tensor shg_sum_to(shg_tensor x, const shg_sharding *sharding) {
-    const shg_value *value = shg_get(x, sum_op.name);
-    if (!value) return shg_poison(x.ctx);
-    if (shg_same_shape(&value->sharding, sharding)) return x;
-    if (!shg_broadcasts_to(sharding, &value->sharding))
-        return shg_fail(x.ctx, SHG_ERR_ARGUMENT, "%s: a gradient of shape %s is no fit for %s",
-                        x.ctx->tape.backward_of ? x.ctx->tape.backward_of : sum_op.name,
-                        shg_sharding_text(&value->sharding).chars,
-                        shg_sharding_text(sharding).chars);
-    int added = value->sharding.ndim - sharding->ndim;
-    unsigned dropped = (1U << added) - 1, dims = dropped;
-    for (int d = 0; d < sharding->ndim; d++)
-        if (sharding->shape[d] != value->sharding.shape[added + d]) dims |= 1U << (added + d);
-    return reduce(&sum_op, x, dims, dropped);
 }

@@ -1,8 +1,25 @@
 /* Joining tensors. Each goes straight from its own placement to its place in the result. */
 #include <stdlib.h>
 
-#include "ops/elementwise/broadcast.h"
+#include "autograd/op.h"
 #include "ops/shape/remap.h"
+
+/* The inputs themselves stay as they are, so the propagation works on copies. */
+static shg_sharding joined_sharding(shg_call *call, int dim, int64_t total) {
+    shg_spec inputs[SHG_MAX_INPUTS];
+    shg_term terms[SHG_MAX_INPUTS];
+    int ndim = call->in[0].sharding.ndim;
+    shg_labels labels = shg_aligned_labels(ndim, ndim);
+    for (int i = 0; i < call->input_count; i++) {
+        inputs[i] = call->in[i];
+        terms[i] = shg_term_of(&inputs[i], labels);
+        if (inputs[i].sharding.shape[dim] != total) terms[i].labels.at[dim] = SHG_NO_LABEL;
+    }
+    shg_space space = {0};
+    shg_propagate(call->world, &space, terms, call->input_count);
+    space.sizes[dim] = total;
+    return shg_space_result(&space, ndim, labels);
+}
 
 static bool cat_rule(shg_call *call) {
     int *dim = call->attrs;
@@ -21,8 +38,7 @@ static bool cat_rule(shg_call *call) {
         total += in->sharding.shape[*dim];
         along |= shg_partition_axes(in->sharding.partitions[*dim]);
     }
-    out->sharding.shape[*dim] = total;
-    shg_adopt_input_partitions(&out->sharding, call);
+    out->sharding = joined_sharding(call, *dim, total);
     along &= ~shg_sharding_sharded(&out->sharding);
     if (!out->sharding.partitions[*dim])
         out->sharding.partitions[*dim] = shg_partition_even(call->world, along, total, 1);
@@ -80,9 +96,8 @@ static shg_tensor join(const char *name, const shg_tensor *xs, int count, int di
     do {
         int joined = 0;
         for (int at = 0; at < count; at += SHG_MAX_INPUTS)
-            parts[joined++] =
-                shg_apply(&cat_op, parts + at, (int)shg_min_i64(SHG_MAX_INPUTS, count - at), &dim,
-                          sizeof dim);
+            parts[joined++] = shg_apply(
+                &cat_op, parts + at, (int)shg_min_i64(SHG_MAX_INPUTS, count - at), SHG_ATTRS(dim));
         count = joined;
     } while (count > 1);
     shg_tensor result = parts[0];

@@ -4,6 +4,7 @@
 /* The arguments of one call, checked, with an entry for each tensor axis. */
 typedef struct {
     const char *name;
+    shg_ctx *ctx;
     shg_world *world;
     shg_sharding inner;
     int64_t low[SHG_MAX_DIMS], high[SHG_MAX_DIMS];
@@ -17,8 +18,11 @@ static bool read_padding(padding *p, const char *name, shg_tensor x, shg_dims lo
     const shg_value *value = shg_get(x, name);
     shg_pad_opts opts;
     if (!value || !shg_read_opts(ctx, name, given, &opts, sizeof opts)) return false;
-    *p = (padding){
-        .name = name, .world = &ctx->world, .inner = value->sharding, .value = opts.value};
+    *p = (padding){.name = name,
+                   .ctx = ctx,
+                   .world = &ctx->world,
+                   .inner = value->sharding,
+                   .value = opts.value};
     if (low.count != high.count || low.count < 0 || low.count > p->inner.ndim)
         shg_fail(ctx, SHG_ERR_ARGUMENT,
                  "%s: %ld low and %ld high widths for %s; give a pair for each of the last axes",
@@ -112,7 +116,7 @@ static shg_tensor surround(const padding *p, shg_tensor x, bool filled) {
 static shg_tensor strip(const padding *p, shg_tensor x, bool filled) {
     shg_index_map map = {0};
     shg_sharding ghosted = map_ghosts(p, filled, &map), inner = p->inner;
-    const shg_value *value = x.ctx && &x.ctx->world == p->world ? shg_get(x, p->name) : NULL;
+    const shg_value *value = shg_operand(p->ctx, p->name, "first tensor", x);
     if (value && shg_same_shape(&value->sharding, &ghosted))
         inner.partial = value->sharding.partial & ~shg_sharding_sharded(&inner);
     else

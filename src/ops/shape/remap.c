@@ -4,8 +4,8 @@
 
 typedef struct {
     shg_sharding target;
-    shg_order order;
-    bool adjoint;
+    shg_order order; /* may differ between ranks */
+    int32_t adjoint;
     double fill;
     unsigned dims;
     int count;
@@ -21,7 +21,6 @@ static bool remap_rule(shg_call *call) {
     call->in[0].order = SHG_ORDER_ANY;
     call->out[0] = (shg_spec){true, call->in[0].dtype, r->order, r->target};
     if (r->fill != 0) call->out[0].sharding.partial = 0;
-    shg_note_call(call->world, shg_hash_bytes(0, r->runs, (size_t)r->count * sizeof(shg_run)));
     return true;
 }
 
@@ -44,9 +43,17 @@ static void remap_vjp(shg_vjp *back) {
                              : shg_remap_adjoint(g, &sharding, &map, SHG_ORDER_ANY);
 }
 
+#define REMAP(text)                                                                                \
+    {                                                                                              \
+        .name = (text), .rule = remap_rule, .forward = remap_forward, .vjp = remap_vjp,            \
+        .shardings = 1, .local = {                                                                 \
+            offsetof(remapping, order),                                                            \
+            offsetof(remapping, adjoint)                                                           \
+        }                                                                                          \
+    }
+
 static shg_tensor apply(shg_tensor x, const remapping *head, const shg_index_map *map) {
-    static const shg_op ops[] = {{"exchange", remap_rule, remap_forward, .vjp = remap_vjp},
-                                 {"exchange adjoint", remap_rule, remap_forward, .vjp = remap_vjp}};
+    static const shg_op ops[] = {REMAP("exchange"), REMAP("exchange adjoint")};
     size_t runs_size = map ? (size_t)map->count * sizeof(shg_run) : 0;
     remapping *r = shg_failed(x.ctx) ? NULL : shg_host_alloc(&x.ctx->world, sizeof *r + runs_size);
     if (!r) return shg_poison(x.ctx);

@@ -1,4 +1,4 @@
-/* The exchange as a pair of differentiable ops, each the other's backward rule. */
+/* The exchange as a pair of differentiable ops, each the other's VJP. */
 #ifndef SHG_OPS_SHAPE_REMAP_H
 #define SHG_OPS_SHAPE_REMAP_H
 

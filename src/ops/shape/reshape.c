@@ -123,12 +123,13 @@ shg_tensor shg_reshape(shg_tensor x, shg_dims shape) {
     if (!value || !complete_shape(x.ctx, &value->sharding, &shape)) return shg_poison(x.ctx);
     const shg_sharding *in = &value->sharding,
                        out = shg_sharding_replicated((int)shape.count, shape.at);
+    shape = shg_sharding_shape(&out); /* with zeros beyond its count */
     if (!shg_sharding_sharded(in) || only_splits(in, &out) || only_splits(&out, in))
-        return shg_apply(&reshape_op, &x, 1, &shape, 0);
+        return shg_apply(&reshape_op, &x, 1, SHG_ATTRS(shape));
     /* Merging first and then splitting lets the shards stay even. */
     shg_dims merged = merged_shape(in, &out);
-    shg_tensor flat = shg_apply(&reshape_op, &x, 1, &merged, 0);
-    shg_tensor result = shg_apply(&reshape_op, &flat, 1, &shape, 0);
+    shg_tensor flat = shg_apply(&reshape_op, &x, 1, SHG_ATTRS(merged));
+    shg_tensor result = shg_apply(&reshape_op, &flat, 1, SHG_ATTRS(shape));
     shg_release(flat);
     return result;
 }
@@ -186,7 +187,7 @@ static void permute_vjp(shg_vjp *back) {
 
 shg_tensor shg_permute(shg_tensor x, shg_dims dims) {
     static const shg_op op = {"permute", permute_rule, permute_forward, permute_vjp, .view = true};
-    return shg_apply(&op, &x, 1, &dims, sizeof dims);
+    return shg_apply(&op, &x, 1, SHG_ATTRS(dims));
 }
 
 shg_tensor shg_transpose(shg_tensor x, int dim_a, int dim_b) {

@@ -3,10 +3,12 @@
 enum { VALUES, KEYS };
 
 typedef struct {
-    shg_taps taps;
     shg_sharding windows, result;
-    shg_order order; /* dense, or channels last if the input is */
+    shg_taps taps;
+    /* The rest may differ between ranks. */
     int64_t first;   /* the global index of the start of this rank's window */
+    shg_order order; /* dense, or channels last if the input is */
+    int32_t reserved;
 } tap_attrs;
 
 static bool taps_rule(shg_call *call) {
@@ -49,15 +51,21 @@ static void taps_vjp(shg_vjp *back) {
     tap_attrs attrs = *(const tap_attrs *)back->attrs;
     attrs.taps.adjoint = !attrs.taps.adjoint;
     shg_tensor inputs[] = {back->gy[0], back->x[KEYS]};
-    back->gx[VALUES] = shg_apply(back->op, inputs, back->input_count, &attrs, sizeof attrs);
+    back->gx[VALUES] = shg_apply(back->op, inputs, back->input_count, SHG_ATTRS(attrs));
 }
 
-static const shg_op weigh_op = {
-    .name = "resample", .rule = taps_rule, .forward = taps_forward, .vjp = taps_vjp};
+static const shg_op weigh_op = {.name = "resample",
+                                .rule = taps_rule,
+                                .forward = taps_forward,
+                                .vjp = taps_vjp,
+                                .shardings = 2,
+                                .local = SHG_LOCAL_FROM(tap_attrs, first)};
 static const shg_op pick_op = {.name = "max_pool",
                                .rule = taps_rule,
                                .forward = taps_forward,
                                .vjp = taps_vjp,
+                               .shardings = 2,
+                               .local = SHG_LOCAL_FROM(tap_attrs, first),
                                .saves = SHG_SAVE_INPUT(KEYS)};
 
 static shg_span taps_read(int dim, shg_span outputs, const void *arg) {
@@ -88,7 +96,7 @@ shg_tensor shg_apply_taps(shg_tensor x, const shg_tap_plan *plan) {
     shg_scope_begin(ctx);
     shg_tensor fetched = shg_fetch_windows(x, &windows, &source, &attrs.result, attrs.order);
     shg_tensor inputs[] = {fetched, fetched};
-    shg_tensor y = plan->greatest ? shg_apply(&pick_op, inputs, 2, &attrs, sizeof attrs)
-                                  : shg_apply(&weigh_op, inputs, 1, &attrs, sizeof attrs);
+    shg_tensor y = plan->greatest ? shg_apply(&pick_op, inputs, 2, SHG_ATTRS(attrs))
+                                  : shg_apply(&weigh_op, inputs, 1, SHG_ATTRS(attrs));
     return shg_scope_end(ctx, y);
 }

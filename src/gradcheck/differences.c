@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "autograd/gradcheck.h"
 #include "base/block.h"
+#include "gradcheck/gradcheck.h"
 
 enum { QUICK_DIRECTIONS = 2, ROUNDINGS_ALLOWED = 32 };
 

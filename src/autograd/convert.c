@@ -1,8 +1,8 @@
-/* Ops that keep the global values: redistribute, cast and the identity. Their backward rule passes
+/* Ops that keep the global values: redistribute, cast and the identity. Their VJP passes
  * the gradient on, and the engine then converts it to suit the input. */
+#include "autograd/op.h"
 #include "dist/exchange.h"
 #include "kernels/elementwise/kernel.h"
-#include "ops/elementwise/broadcast.h"
 
 void shg_identity_vjp(shg_vjp *back) {
     for (int i = 0; i < back->input_count; i++) back->gx[i] = back->gy[0];
@@ -58,14 +58,15 @@ static void redistribute_forward(shg_call *call) {
 static const shg_op redistribute_op = {.name = "redistribute",
                                        .rule = redistribute_rule,
                                        .forward = redistribute_forward,
-                                       .vjp = shg_identity_vjp};
+                                       .vjp = shg_identity_vjp,
+                                       .shardings = 1};
 
 shg_tensor shg_to_sharding(shg_tensor x, const shg_sharding *sharding) {
     const shg_value *value = shg_get(x, redistribute_op.name);
     if (!value) return shg_poison(x.ctx);
     if (shg_sharding_equal(&value->sharding, sharding)) return x;
     shg_sharding wanted = *sharding;
-    return shg_apply(&redistribute_op, &x, 1, &wanted, 0);
+    return shg_apply(&redistribute_op, &x, 1, SHG_ATTRS(wanted));
 }
 
 shg_tensor shg_reduce_partial(shg_tensor x) {
@@ -106,7 +107,7 @@ static const shg_op cast_op = {
 shg_tensor shg_to_dtype(shg_tensor x, shg_dtype dtype) {
     const shg_value *value = shg_get(x, cast_op.name);
     if (!value) return shg_poison(x.ctx);
-    return value->dtype == dtype ? x : shg_apply(&cast_op, &x, 1, &dtype, 0);
+    return value->dtype == dtype ? x : shg_apply(&cast_op, &x, 1, SHG_ATTRS(dtype));
 }
 
 shg_tensor shg_cast(shg_tensor x, shg_dtype dtype) {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "autograd/gradcheck.h"
 #include "base/block.h"
+#include "gradcheck/gradcheck.h"
 
 /* One call of the function. */
 typedef struct {

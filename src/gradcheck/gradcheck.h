@@ -1,6 +1,6 @@
 /* What the parts of the gradient checker share. */
-#ifndef SHG_AUTOGRAD_GRADCHECK_H
-#define SHG_AUTOGRAD_GRADCHECK_H
+#ifndef SHG_GRADCHECK_GRADCHECK_H
+#define SHG_GRADCHECK_GRADCHECK_H
 
 #include "autograd/op.h"
 #include "base/dtype.h"

@@ -1,5 +1,5 @@
 /* The gradient checker: what it differentiates, and how it reports. */
-#include "autograd/gradcheck.h"
+#include "gradcheck/gradcheck.h"
 
 #include <float.h>
 #include <math.h>
@@ -126,10 +126,7 @@ static void take_inputs(shg_checker *checker, const shg_tensor *inputs) {
     for (int i = 0; i < checker->count; i++) {
         checker->inputs[i] = inputs[i];
         if (shg_is_none(inputs[i])) continue;
-        if (inputs[i].ctx != ctx)
-            shg_fail(ctx, SHG_ERR_USAGE, "%s: inputs 0 and %d belong to different contexts", NAME,
-                     i);
-        const shg_value *value = shg_failed(ctx) ? NULL : shg_get(inputs[i], NAME);
+        const shg_value *value = shg_operand(ctx, NAME, "input", inputs[i]);
         if (!value || !shg_is_float(value->dtype)) continue;
         if (!value->requires_grad) checker->inputs[i] = shg_require_grad(shg_detach(inputs[i]));
         checker->originals[i] = shg_detach(inputs[i]);
