@@ -58,6 +58,17 @@ static void matmul_vjp(shg_vjp *back) {
 
 static const shg_op matmul_op = {"matmul", matmul_rule, matmul_forward, .vjp = matmul_vjp};
 
+/* The product of a real and a complex operand, which have as many axes. It is an einsum, as that
+ * does not promote the real one. None if the shapes do not fit, for the op to refuse. */
+static shg_tensor mixed_product(shg_tensor a, shg_tensor b) {
+    shg_dims a_shape = shg_shape(a), b_shape = shg_shape(b);
+    int64_t rows = a_shape.count - 2;
+    bool fits = !shg_failed(a.ctx) && a.ctx == b.ctx && a_shape.at[rows + 1] == b_shape.at[rows];
+    for (int d = 0; fits && d < rows; d++)
+        fits = a_shape.at[d] == b_shape.at[d] || a_shape.at[d] == 1 || b_shape.at[d] == 1;
+    return fits ? shg_einsum("...ik,...kj->...ij", (shg_tensor[]){a, b}, 2) : SHG_NONE;
+}
+
 shg_tensor shg_matmul(shg_tensor a, shg_tensor b) {
     shg_ctx *ctx = a.ctx ? a.ctx : b.ctx;
     int64_t a_ndim = shg_shape(a).count, b_ndim = shg_shape(b).count;
@@ -73,7 +84,10 @@ shg_tensor shg_matmul(shg_tensor a, shg_tensor b) {
     for (int64_t n = a_ndim; n < ndim; n++) a = shg_unsqueeze(a, 0);
     for (int64_t n = shg_max_i64(b_ndim, 2); n < ndim; n++) b = shg_unsqueeze(b, 0);
     unsigned summed = 0;
-    shg_tensor product = shg_apply(&matmul_op, (shg_tensor[]){a, b}, 2, SHG_ATTRS(summed));
+    bool mixed = shg_is_complex(shg_dtype_of(a)) != shg_is_complex(shg_dtype_of(b));
+    shg_tensor product = mixed ? mixed_product(a, b) : SHG_NONE;
+    if (shg_is_none(product))
+        product = shg_apply(&matmul_op, (shg_tensor[]){a, b}, 2, SHG_ATTRS(summed));
     if (a_ndim == 1) product = shg_squeeze(product, -2);
     if (b_ndim == 1) product = shg_squeeze(product, -1);
     return shg_scope_end(ctx, product);
