@@ -2,10 +2,12 @@
 #ifndef SHARDGRAD_H
 #define SHARDGRAD_H
 
+#include "shardgrad/attention.h"
 #include "shardgrad/checkpoint.h"
 #include "shardgrad/context.h"
 #include "shardgrad/conv.h"
 #include "shardgrad/custom.h"
+#include "shardgrad/einsum.h"
 #include "shardgrad/elementwise.h"
 #include "shardgrad/fft.h"
 #include "shardgrad/fno.h"
@@ -24,6 +26,7 @@
 #include "shardgrad/replay.h"
 #include "shardgrad/shape.h"
 #include "shardgrad/spectral.h"
+#include "shardgrad/sphere.h"
 #include "shardgrad/tape.h"
 #include "shardgrad/tensor.h"
 #include "shardgrad/types.h"

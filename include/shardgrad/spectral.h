@@ -19,6 +19,9 @@ SHG_API shg_tensor shg_pointwise(shg_tensor x, shg_tensor weight, shg_tensor bia
  *
  * Only the kept modes cross ranks. Split `weight` on its mode axes to share out their mixing. */
 SHG_API shg_tensor shg_spectral_conv(shg_tensor x, shg_tensor weight);
+/* The same along the one axis `dim` of a grid of 1 to 5 axes, as in the factorised FNO. `weight` is
+ * complex and (in, out, modes), for the frequencies 0, 1, 2... */
+SHG_API shg_tensor shg_spectral_conv_along(shg_tensor x, shg_tensor weight, int dim);
 
 /* What a block does to `x` first, in this order. Each costs less here than as an op of its own. */
 typedef struct {

@@ -6,9 +6,11 @@
 #include <stdlib.h>
 
 #include "device/accelerator.h"
+#include "kernels/attention/kernel.h"
 #include "kernels/elementwise/kernel.h"
 #include "kernels/fft/kernel.h"
 #include "kernels/fno/kernel.h"
+#include "kernels/harmonics/kernel.h"
 #include "kernels/optim/kernel.h"
 
 /* No process has addresses with this bit set. */
@@ -163,6 +165,10 @@ static size_t params_size(const shg_kernel *kernel) {
                  {&shg_kernel_truncated_dft, sizeof(shg_spectral_params)},
                  {&shg_kernel_block, sizeof(shg_spectral_params)},
                  {&shg_kernel_block_grad, sizeof(shg_spectral_params)},
+                 {&shg_kernel_attention, sizeof(shg_attention_params)},
+                 {&shg_kernel_attention_grad, sizeof(shg_attention_params)},
+                 {&shg_kernel_analysis, sizeof(shg_basis)},
+                 {&shg_kernel_synthesis, sizeof(shg_basis)},
                  {&shg_kernel_mix, sizeof(shg_mix_params)}};
     for (int i = 0; i < SHG_LENGTH(sizes); i++)
         if (sizes[i].kernel == kernel) return sizes[i].size;

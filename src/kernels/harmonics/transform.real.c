@@ -1,0 +1,210 @@
+/* Truncated transforms as small matrix products, one for each symmetry of the folded table.
+ *
+ * The lines' numbers are laid side by side as columns, and dealt into tiles. So vectors are full
+ * however few the channels are. An analysis folds a tile's points, multiplies, and copies the terms
+ * out. A synthesis does the reverse. */
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/parallel.h"
+#include "kernels/harmonics/table.h"
+
+/* Columns in a tile, and rows of folded points at a time, over all the images. */
+enum { TILE = 256 / SHG_REAL_BYTES, FOLDED_ROWS = 96 };
+
+typedef struct {
+    shg_transform_shape s;
+    const shg_basis_table *table;
+    shg_real_t *field, *coefficients;
+    bool synthesis;
+    int64_t tiles;       /* for each order */
+    shg_real_t *scratch; /* for each thread: (FOLDED_ROWS + terms, TILE) */
+} job;
+
+/* Up to a vector of columns, all from one line. */
+typedef struct {
+    shg_real_t *points, *terms; /* point 0 and term 0 */
+    int column, lanes;
+} piece;
+
+typedef struct {
+    int64_t order, columns;
+    int count;
+    piece pieces[TILE];
+} tile;
+
+/* An item is one tile of one order. High orders cost less, so they alternate with low ones. */
+static void locate_tile(const job *j, int64_t item, tile *t) {
+    const shg_transform_shape *s = &j->s;
+    int64_t first = item % j->tiles * TILE, line = first / s->width, at = first % s->width;
+    int64_t outer = line / s->inner, inner = line % s->inner;
+    int64_t turn = item / j->tiles;
+    t->order = j->table->first_order + (turn % 2 ? j->table->orders - 1 - turn / 2 : turn / 2);
+    t->columns = shg_min_i64(TILE, s->outer * s->inner * s->width - first);
+    t->count = 0;
+    for (int column = 0; column < t->columns;) {
+        int lanes = shg_lanes_of(shg_min_i64(t->columns - column, s->width - at));
+        int64_t plane = (t->order * s->outer + outer) * s->points;
+        t->pieces[t->count++] = (piece){
+            j->field + (plane * s->inner + inner) * s->width + at,
+            j->coefficients + t->order * s->order_step + line * s->line_step + at, column, lanes};
+        column += lanes;
+        at += lanes;
+        if (at < s->width) continue;
+        at = 0;
+        line++;
+        if (++inner == s->inner) inner = 0, outer++;
+    }
+}
+
+SHG_INLINE shg_vec load_lanes(const shg_real_t *from, int lanes) {
+    return lanes == SHG_LANES ? shg_vload(from) : shg_vload_part(from, lanes);
+}
+
+SHG_INLINE void store_lanes(shg_real_t *to, shg_vec value, int lanes) {
+    if (lanes == SHG_LANES)
+        shg_vstore(to, value);
+    else
+        shg_vstore_part(to, value, lanes);
+}
+
+/* The sums of the images with each choice of signs. It is its own transpose. */
+SHG_INLINE void butterfly(shg_vec *v, int images) {
+    SHG_UNROLL (stage, images / 2)
+        SHG_UNROLL (i, images) {
+            int other = i | 1 << stage;
+            if (other == i) continue;
+            shg_vec sum = v[i] + v[other];
+            v[other] = v[i] - v[other];
+            v[i] = sum;
+        }
+}
+
+/* Moves `count` positions between the field and `folded`, which is (count, images, TILE). */
+SHG_INLINE void fold_images(const job *j, const tile *t, const shg_position *at, int64_t count,
+                            shg_real_t *folded, int images, bool unfold) {
+    int64_t point_step = j->s.inner * j->s.width;
+    for (const shg_position *end = at + count; at < end; at++, folded += (int64_t)images * TILE) {
+        int64_t offsets[SHG_MAX_IMAGES];
+        SHG_UNROLL (i, images) offsets[i] = at->points[i] * point_step;
+        for (int n = 0; n < t->count; n++) {
+            piece p = t->pieces[n];
+            shg_vec v[SHG_MAX_IMAGES];
+            SHG_UNROLL (i, images)
+                v[i] = unfold           ? shg_vload(folded + i * TILE + p.column)
+                       : offsets[i] < 0 ? shg_splat(0)
+                                        : load_lanes(p.points + offsets[i], p.lanes);
+            butterfly(v, images);
+            SHG_UNROLL (i, images) {
+                if (!unfold)
+                    store_lanes(folded + i * TILE + p.column, v[i], p.lanes);
+                else if (offsets[i] >= 0)
+                    store_lanes(p.points + offsets[i], v[i], p.lanes);
+            }
+        }
+    }
+}
+
+SHG_INLINE void fold(const job *j, const tile *t, int64_t first, int64_t count, shg_real_t *folded,
+                     bool unfold) {
+    if (j->table->images == 2)
+        fold_images(j, t, j->table->positions + first, count, folded, 2, unfold);
+    else
+        fold_images(j, t, j->table->positions + first, count, folded, 4, unfold);
+}
+
+/* Moves the terms from `first` on between the coefficients and `terms`, which is (terms, TILE). */
+SHG_INLINE void move_terms(const job *j, const tile *t, int64_t first, shg_real_t *terms, bool in) {
+    const shg_transform_shape *s = &j->s;
+    for (int64_t term = first; term < s->terms; term++) {
+        int64_t offset =
+            s->parts == 1 ? term * s->term_step : term / 2 * s->term_step + term % 2 * s->width;
+        for (int n = 0; n < t->count; n++) {
+            piece p = t->pieces[n];
+            shg_real_t *own = terms + term * TILE + p.column;
+            if (in)
+                store_lanes(own, load_lanes(p.terms + offset, p.lanes), p.lanes);
+            else
+                store_lanes(p.terms + offset, shg_vload(own), p.lanes);
+        }
+    }
+}
+
+/* Multiplies by the table's columns for `count` positions from `first` on. */
+static void multiply(const job *j, const tile *t, int64_t first, int64_t count, shg_real_t *folded,
+                     shg_real_t *terms) {
+    const shg_basis_table *table = j->table;
+    int64_t images = table->images, pitch = images * TILE, row_step = images * table->count;
+    const shg_real_t *values = table->values;
+    values += shg_table_rows_before(table, t->order) * table->count + first;
+    terms += shg_min_i64(t->order, j->s.terms) * TILE;
+    for (int64_t i = 0; i < images; i++, values += table->count, terms += TILE, folded += TILE) {
+        int64_t rows = shg_max_i64(0, shg_ceil_div(j->s.terms - t->order - i, images));
+        if (j->synthesis)
+            shg_gemm(&(shg_gemm_args){count, t->columns, rows, folded, pitch, values, 1, row_step,
+                                      terms, .b_pitch = pitch});
+        else
+            shg_gemm(&(shg_gemm_args){rows, t->columns, count, terms, pitch, values, row_step, 1,
+                                      folded, pitch, .add = first > 0});
+    }
+}
+
+static void run_items(int64_t item, int64_t end, int thread, const void *arg) {
+    const job *j = arg;
+    shg_real_t *folded = j->scratch + thread * (FOLDED_ROWS + j->s.terms + SHG_MAX_IMAGES) * TILE;
+    shg_real_t *terms = folded + (int64_t)FOLDED_ROWS * TILE;
+    int64_t positions = j->table->count;
+    int64_t chunks = shg_max_i64(1, shg_ceil_div(positions * j->table->images, FOLDED_ROWS));
+    int64_t chunk = shg_ceil_div(positions, chunks);
+    for (tile t; item < end; item++) {
+        locate_tile(j, item, &t);
+        if (j->synthesis)
+            move_terms(j, &t, t.order, terms, true);
+        else
+            memset(terms, 0, (size_t)shg_min_i64(t.order, j->s.terms) * TILE * sizeof *terms);
+        int64_t first = 0;
+        do {
+            int64_t count = shg_min_i64(chunk, positions - first);
+            if (!j->synthesis) fold(j, &t, first, count, folded, false);
+            multiply(j, &t, first, count, folded, terms);
+            if (j->synthesis) fold(j, &t, first, count, folded, true);
+            first += count;
+        } while (first < positions);
+        if (!j->synthesis) move_terms(j, &t, 0, terms, false);
+    }
+}
+
+static shg_status transform(shg_device *device, const shg_block *field,
+                            const shg_block *coefficients, const shg_basis *basis, bool synthesis) {
+    if (shg_block_count(synthesis ? field : coefficients) == 0) return SHG_OK;
+    job j = {.s = shg_transform_shape_of(field, coefficients, basis),
+             .field = field->data,
+             .coefficients = coefficients->data,
+             .synthesis = synthesis};
+    j.tiles = shg_ceil_div(j.s.outer * j.s.inner * j.s.width, TILE);
+    double terms_a_point = (double)j.s.terms / 2;
+    int threads = shg_threads_for(device, (double)shg_block_count(field) *
+                                              (1 + terms_a_point / SHG_GEMM_SPEEDUP));
+    shg_arena arena = {.device = device};
+    j.scratch = SHG_ARENA_ZEROS(&arena, shg_real_t,
+                                (FOLDED_ROWS + j.s.terms + SHG_MAX_IMAGES) * TILE * threads);
+    for (int64_t order = 0; order < j.s.orders && !arena.failed;) {
+        shg_basis_table *table = shg_basis_table_open(device, basis, &j.s, SHG_REAL_DTYPE, order);
+        arena.failed = !table;
+        if (!table) break;
+        j.table = table;
+        shg_parallel_for(threads, table->orders * j.tiles, run_items, &j);
+        order += table->orders;
+        shg_basis_table_close(table);
+    }
+    return shg_arena_close(&arena);
+}
+
+SHG_REAL_KERNEL(shg_cpu_analysis, blocks[0].dtype)
+(shg_device *device, const shg_block *blocks, const void *params) {
+    return transform(device, &blocks[1], &blocks[0], params, false);
+}
+
+SHG_REAL_KERNEL(shg_cpu_synthesis, blocks[0].dtype)
+(shg_device *device, const shg_block *blocks, const void *params) {
+    return transform(device, &blocks[0], &blocks[1], params, true);
+}
