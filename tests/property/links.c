@@ -247,6 +247,42 @@ static shg_tensor spectral(chain *run, shg_tensor x) {
     return shg_pointwise(x, linear_weights(run, outputs, shg_size(x, 1)), any_bias(run, outputs));
 }
 
+static shg_tensor line_weights(chain *run, shg_tensor x) {
+    return leaf(run, SHG_C128, SHG_DIMS(shg_size(x, 1), pick(run, 1, 4), pick(run, 1, 5)));
+}
+
+static shg_tensor one_axis(chain *run, shg_tensor x) {
+    return shg_spectral_conv_along(x, line_weights(run, x), (int)pick(run, 2, axes_of(x) - 1));
+}
+
+static shg_tensor sphere(chain *run, shg_tensor x) {
+    shg_sphere_opts opts = {sizeof opts, .south_to_north = (int32_t)pick(run, 0, 1),
+                            .orders = pick(run, 0, 4), .latitudes = pick(run, 2, 6),
+                            .longitudes = pick(run, 1, 7)};
+    if (axes_of(x) == 3) x = shg_unsqueeze(x, 2);
+    opts.grid = (shg_sphere_grid)pick(run, 0, shg_size(x, -2) > 1);
+    if (axes_of(x) == 4 && pick(run, 0, 1))
+        return shg_spherical_conv(x, line_weights(run, x), &opts);
+    opts.degrees = pick(run, 0, 5);
+    return shg_isht(shg_sht(x, &opts), &opts);
+}
+
+static shg_tensor einsum(chain *run, shg_tensor x) {
+    int64_t batch = shg_size(x, 0), channels = shg_size(x, 1), rank = pick(run, 1, 3);
+    shg_tensor operands[] = {
+        x, leaf(run, SHG_C128, SHG_DIMS(rank, channels, rank)),
+        real_leaf(run, SHG_DIMS(pick(run, 1, 3), rank, pick(run, 0, 1) ? batch : 1))};
+    return shg_tanh(shg_imag(shg_einsum("bi...,rir,orb->bo...", operands, 3)));
+}
+
+static shg_tensor attention(chain *run, shg_tensor x) {
+    shg_tensor keys = real_leaf(run, resized(x, -2, pick(run, 1, 6)));
+    shg_tensor values = real_leaf(run, SHG_DIMS(shg_size(keys, -2), pick(run, 1, 4)));
+    if (pick(run, 0, 1)) keys = values = shg_tanh(x);
+    return shg_attention(x, keys, values,
+                         SHG_OPTS(shg_attention_opts, .causal = (int32_t)pick(run, 0, 1)));
+}
+
 static shg_tensor fno(chain *run, shg_tensor x) {
     int64_t inputs = shg_size(x, 1), width = pick(run, 1, 4), hidden = pick(run, 1, 5);
     shg_fno_block_opts opts = {.size = sizeof opts, .gelu = (int32_t)pick(run, 0, 1)};
@@ -315,15 +351,16 @@ static shg_tensor recompute(chain *run, shg_tensor x) {
     { #function, function }
 
 const chain_link links[] = {
-    LINK(unary),          LINK(positive),   LINK(kinked),
-    LINK(binary),         LINK(reduce),     LINK(loss),
-    LINK(matmul),         LINK(transpose),  LINK(reshape),
-    LINK(slice),          LINK(roll),       LINK(join),
-    LINK(expand),         LINK(pad),        LINK(ghosts),
-    LINK(index_rows),     LINK(select_row), LINK(conv),
-    LINK(conv_transpose), LINK(real_fft),   LINK(complex_fft),
-    LINK(spectral),       LINK(fno),        LINK(pool),
-    LINK(interpolate),    LINK(normalise),  LINK(dropout),
-    LINK(particles),      LINK(recompute),
+    LINK(unary),          LINK(positive),    LINK(kinked),
+    LINK(binary),         LINK(reduce),      LINK(loss),
+    LINK(matmul),         LINK(transpose),   LINK(reshape),
+    LINK(slice),          LINK(roll),        LINK(join),
+    LINK(expand),         LINK(pad),         LINK(ghosts),
+    LINK(index_rows),     LINK(select_row),  LINK(conv),
+    LINK(conv_transpose), LINK(real_fft),    LINK(complex_fft),
+    LINK(spectral),       LINK(one_axis),    LINK(sphere),
+    LINK(einsum),         LINK(attention),   LINK(fno),
+    LINK(pool),           LINK(interpolate), LINK(normalise),
+    LINK(dropout),        LINK(particles),   LINK(recompute),
 };
 const int link_count = SHG_LENGTH(links);
