@@ -99,6 +99,35 @@ static void transforms_any_lines(void **state) {
     }
 }
 
+/* Every radix, tiles that outgrow the first cache, and the lengths that are left to FFTW. */
+static void transforms_many_lines_of_each_length(void **state) {
+    static const int64_t lengths[] = {1, 2, 6, 16, 32, 45, 77, 128, 131, 160, 262, 520};
+    rig *r = *state;
+    for (int trial = 0; trial < 4 * SHG_LENGTH(lengths); trial++) {
+        int dim = trial % 2;
+        int64_t length = lengths[trial / 4];
+        shg_fft_half half = (shg_fft_half)random_below(r, 3);
+        shg_fft_params params = {.axes = {{.length = length, .dim = dim, .half = half}},
+                                 .count = 1,
+                                 .sign = random_below(r, 2) ? 1 : -1,
+                                 .scale = 0.125};
+        params.axes->doubled = half && random_below(r, 2);
+        shg_dtype real = trial & 2 ? SHG_F64 : SHG_F32;
+        array xs[2];
+        for (int i = 0; i < 2; i++) {
+            bool halved = half == (i ? SHG_HALF_IN : SHG_HALF_OUT);
+            shg_dims shape = SHG_DIMS(19, 19);
+            shape.at[dim] = halved ? length / 2 + 1 : length;
+            xs[i] = random_array(r, half && !halved ? real : shg_complex_dtype(real), shape, false);
+            if (trial % 3) shg_block_set_order(&xs[i].block, SHG_ORDER_DENSE);
+            if (trial % 3) xs[i].block.data = xs[i].memory;
+        }
+        run_kernel(r, &shg_kernel_fft, xs, 2, &params);
+        expect_transform(xs, &params);
+        free_arrays(xs, 2);
+    }
+}
+
 /* What cuFFT does with a batch. As it may, it lets a stray imaginary part spoil a real result. */
 static void run_batch(const shg_fft_pass *pass, const shg_fft_batch *batch, double *to,
                       const double *from) {
@@ -192,6 +221,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hosts_own_plans_change_no_bit),
         RIG_TEST(transforms_any_lines),
+        RIG_TEST(transforms_many_lines_of_each_length),
         RIG_TEST(the_staging_for_a_gpu_is_right),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

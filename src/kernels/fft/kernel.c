@@ -1,13 +1,9 @@
 /* What the back ends' Fourier transforms share: the series of passes, and their geometry. */
 #include "kernels/fft/kernel.h"
 
-static shg_status cpu_fft(shg_device *device, const shg_block *blocks, const void *params) {
-    static shg_kernel_fn *const narrow[SHG_ISA_COUNT] = SHG_TUNED(shg_cpu_fft_f32);
-    static shg_kernel_fn *const wide[SHG_ISA_COUNT] = SHG_TUNED(shg_cpu_fft_f64);
-    return (shg_is_double(blocks->dtype) ? wide : narrow)[device->isa](device, blocks, params);
-}
+SHG_DECLARE_TUNED(shg_cpu_fft);
 
-const shg_kernel shg_kernel_fft = {"fft", SHG_PLAIN(cpu_fft), SHG_IF_CUDA(shg_cuda_fft)};
+const shg_kernel shg_kernel_fft = {"fft", SHG_TUNED(shg_cpu_fft), SHG_IF_CUDA(shg_cuda_fft)};
 
 static shg_fft_side side_of(const shg_block *block, const shg_fft_axis *axis, shg_fft_half side) {
     int64_t size = block->shape[axis->dim];
@@ -24,12 +20,15 @@ static shg_fft_pass pass_of(const shg_block *out, const shg_block *in, const shg
                          .length = axis->length,
                          .half = axis->half,
                          .doubled = axis->doubled};
-    shg_block starts[2] = {*out, *in};
+    /* Lines are listed in the order of a side on which they are strided, to keep neighbours close.
+     */
+    int first = pass.out.stride == 1 && pass.in.stride != 1;
+    shg_block starts[2] = {first ? *in : *out, first ? *out : *in};
     starts[0].shape[axis->dim] = starts[1].shape[axis->dim] = 1;
     pass.lines = shg_block_count(starts);
     shg_blocks_simplify(starts, 2);
-    pass.out.starts = starts[0];
-    pass.in.starts = starts[1];
+    pass.out.starts = starts[first];
+    pass.in.starts = starts[1 - first];
     return pass;
 }
 

@@ -68,8 +68,6 @@ typedef struct {
 /* A side is used where it lies if its lines are evenly spaced, aligned, and need no other work. */
 shg_fft_batch shg_fft_batch_of(const shg_fft_pass *pass);
 
-SHG_DECLARE_TUNED(shg_cpu_fft_f32);
-SHG_DECLARE_TUNED(shg_cpu_fft_f64);
 shg_kernel_fn shg_cuda_fft;
 
 SHG_END_DECLS

@@ -1,26 +1,20 @@
-/* One pass of a Fourier transform, for a file that has defined SHG_REAL, and SHG_REAL_BITS as
- * the integer type of its size.
- *
- * Threads copy a few lines at a time into a tile that stays in cache, where FFTW transforms them.
- * The copies absorb strides, alignment, padding and the scale, so FFTW sees only its best case. A
- * real line of even length goes as half as many complex pairs, since FFTW vectorises only those. */
-#ifndef SHG_KERNELS_FFT_TILES_H
-#define SHG_KERNELS_FFT_TILES_H
-
-#include <omp.h>
-
+/* A pass of a Fourier transform by FFTW. Threads copy a few lines at a time into a tile that stays
+ * in cache. The copies absorb strides, alignment, padding and the scale, so FFTW sees only its best
+ * case. */
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/parallel.h"
 #include "kernels/cpu/simd.h"
+#include "kernels/fft/cpu.h"
 #include "kernels/fft/fftw_plans.h"
-#include "kernels/fft/kernel.h"
 
-typedef SHG_REAL real;
+typedef shg_real_t real;
 /* One complex value, and four. */
 typedef real single
     __attribute__((vector_size(2 * sizeof(real)), aligned(sizeof(real)), may_alias));
 typedef real quad __attribute__((vector_size(8 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
 /* Eight of the sixteen numbers of `u` and `v`, and four of their eight complex values. */
-typedef SHG_REAL_BITS picks __attribute__((vector_size(sizeof(quad))));
+typedef shg_bits_t picks __attribute__((vector_size(sizeof(quad))));
 #ifdef __clang__
 #define PICK(u, v, ...) __builtin_shufflevector(u, v, __VA_ARGS__)
 #else
@@ -32,31 +26,16 @@ typedef SHG_REAL_BITS picks __attribute__((vector_size(sizeof(quad))));
 
 /* A tile of contiguous lines fits the first cache. Strided ones need company more than that. */
 enum { ROWS_BYTES = 4 << 10, COLUMNS_BYTES = 256 << 10 };
-enum { MAX_LINES = 16, ELEMENTS_A_THREAD = 8192, CACHE_LINE = 64 };
+enum { MAX_LINES = 16, COST = 8, CACHE_LINE = 64 };
 
 typedef struct {
     const shg_fft_pass *pass;
     const shg_tile_plan *plan;
     shg_tile_shape shape;
-    int64_t pitch;          /* in reals */
-    bool pack_in, pack_out; /* that side is real, and goes as pairs */
-    real scale;
-    real ends; /* multiplies the half side's bins that are their own mirror images */
+    shg_fft_packing packing;
+    int64_t pitch; /* in reals */
+    real *memory;  /* two tiles for each thread */
 } tiling;
-
-static void find_lines(const shg_fft_side *side, int64_t first, int count, real **lines) {
-    const shg_block *starts = &side->starts;
-    int last = starts->ndim - 1;
-    for (int t = 0; t < count;) {
-        int64_t rest = first + t, offset = 0;
-        int64_t left = starts->shape[last] - (last ? rest % starts->shape[last] : rest);
-        for (int d = last; d > 0; rest /= starts->shape[d--])
-            offset += rest % starts->shape[d] * starts->strides[d];
-        offset += rest * starts->strides[0];
-        for (; t < count && left > 0; t++, left--, offset += starts->strides[last])
-            lines[t] = (real *)starts->data + offset * (side->real ? 1 : 2);
-    }
-}
 
 /* Four rows of four complex values become four columns. Steps count reals. */
 SHG_INLINE void transpose(real *to, int64_t to_step, const real *from, int64_t from_step,
@@ -110,9 +89,9 @@ SHG_INLINE void move_lines(const tiling *job, int64_t first, int count, real *ti
     const shg_fft_side *side = inward ? &job->pass->in : &job->pass->out;
     int ahead = (int)shg_min_i64(side->stride == 1 ? 0 : count, job->pass->lines - first - count);
     real *lines[2 * MAX_LINES];
-    find_lines(side, first, count + ahead, lines);
-    bool packed = inward ? job->pack_in : job->pack_out;
-    real scale = inward ? 1 : job->scale;
+    shg_fft_find_lines(side, first, count + ahead, lines);
+    bool packed = inward ? job->packing.pack_in : job->packing.pack_out;
+    real scale = inward ? 1 : job->packing.scale;
     int64_t pitch = job->pitch, step = 2 * side->stride, done = 0;
     unsigned abreast = 0; /* a bit for each line that starts four neighbours */
     for (int t = 0; t + 4 <= count && !side->real && side->stride != 1; t++) {
@@ -148,8 +127,7 @@ SHG_INLINE void move_lines(const tiling *job, int64_t first, int count, real *ti
             memset(lines[t] + i * side->stride * width, 0, (size_t)width * sizeof(real));
 }
 
-/* Turns the transform of a real line's pairs into the line's own half spectrum, or the reverse:
- * to[k] = a + b + t[k] (a - b), where a = from[k] and b = conj from[length - k]. */
+/* Turns the transform of a real line's pairs into the line's own half spectrum, or the reverse. */
 static void untangle(const tiling *job, real *restrict to, const real *restrict from) {
     const real *cosines = job->plan->cosines, *sines = job->plan->sines;
     int64_t end = 2 * job->shape.length, i = 0;
@@ -170,8 +148,8 @@ static void untangle(const tiling *job, real *restrict to, const real *restrict 
 static void weigh_ends(const tiling *job, real *row, bool drop_imaginary) {
     int64_t length = job->pass->length;
     for (int64_t i = 0; i <= (length % 2 ? 0 : length); i += length) {
-        row[i] *= job->ends;
-        row[i + 1] = drop_imaginary ? 0 : row[i + 1] * job->ends;
+        row[i] *= job->packing.ends;
+        row[i + 1] = drop_imaginary ? 0 : row[i + 1] * job->packing.ends;
     }
 }
 
@@ -181,39 +159,42 @@ static real *transform(const tiling *job, real *a, real *b) {
     int64_t pitch = job->pitch, end = job->shape.lines * pitch;
     for (int64_t at = 0; at < end && pass->half == SHG_HALF_IN; at += pitch)
         weigh_ends(job, a + at, pass->out.real);
-    if (job->pack_out) {
+    if (job->packing.pack_out) {
         for (int64_t at = 0; at < end; at += pitch) untangle(job, b + at, a + at);
         shg_run_tile(job->plan, a, b);
         return a;
     }
     shg_run_tile(job->plan, b, a);
-    real *result = job->pack_in ? a : b;
-    for (int64_t at = 0; at < end && job->pack_in; at += pitch)
+    real *result = job->packing.pack_in ? a : b;
+    for (int64_t at = 0; at < end && job->packing.pack_in; at += pitch)
         memcpy(b + at + pass->length, b + at, 2 * sizeof *b);
-    for (int64_t at = 0; at < end && job->pack_in; at += pitch) untangle(job, a + at, b + at);
-    for (int64_t at = 0; at < end && pass->half == SHG_HALF_OUT && job->ends != 1; at += pitch)
+    for (int64_t at = 0; at < end && job->packing.pack_in; at += pitch)
+        untangle(job, a + at, b + at);
+    for (int64_t at = 0; at < end && pass->half == SHG_HALF_OUT && job->packing.ends != 1;
+         at += pitch)
         weigh_ends(job, result + at, false);
     return result;
 }
 
-static void run_tile(const tiling *job, int64_t first, real *a, real *b) {
+static void run_tiles(int64_t first, int64_t end, int thread, const void *arg) {
+    const tiling *job = arg;
     const shg_fft_pass *pass = job->pass;
     const shg_fft_side *in = &pass->in;
-    int count = (int)shg_min_i64(job->shape.lines, pass->lines - first);
-    int64_t wanted = job->pack_out ? pass->length / 2 + 1 : pass->length;
-    if (count < job->shape.lines || in->used < wanted || (in->real && !job->pack_in))
-        memset(a, 0, (size_t)(job->shape.lines * job->pitch) * sizeof *a);
-    move_lines(job, first, count, a, true);
-    move_lines(job, first, count, transform(job, a, b), false);
+    int64_t lines = job->shape.lines, size = lines * job->pitch;
+    int64_t wanted = job->packing.pack_out ? pass->length / 2 + 1 : pass->length;
+    real *a = job->memory + 2 * size * thread, *b = a + size;
+    for (int64_t line = first * lines; line < end * lines; line += lines) {
+        int count = (int)shg_min_i64(lines, pass->lines - line);
+        if (count < lines || in->used < wanted || (in->real && !job->packing.pack_in))
+            memset(a, 0, (size_t)size * sizeof *a);
+        move_lines(job, line, count, a, true);
+        move_lines(job, line, count, transform(job, a, b), false);
+    }
 }
 
-static tiling choose_tiling(const shg_fft_pass *pass) {
-    bool even = pass->length % 2 == 0;
-    tiling job = {.pass = pass,
-                  .pack_in = even && pass->in.real && pass->half == SHG_HALF_OUT,
-                  .pack_out = even && pass->out.real && pass->half == SHG_HALF_IN};
-    bool packed = job.pack_in || job.pack_out;
-    int64_t length = packed ? pass->length / 2 : pass->length;
+shg_status shg_fftw_pass(shg_device *device, const shg_fft_pass *pass) {
+    tiling job = {.pass = pass, .packing = shg_fft_packing_of(pass)};
+    int64_t length = job.packing.length;
     int64_t pitch = (shg_ceil_div(length + 1, 8) | 1) * 8; /* spreads lines over the cache's sets */
     bool rows = pass->in.stride == 1 && pass->out.stride == 1;
     int64_t fitting = (rows ? ROWS_BYTES : COLUMNS_BYTES) / (2 * length * (int64_t)sizeof(real));
@@ -223,32 +204,14 @@ static tiling choose_tiling(const shg_fft_pass *pass) {
                                  .pitch = pitch,
                                  .sign = pass->sign,
                                  .wide = sizeof(real) == sizeof(double),
-                                 .turn = job.pack_out - job.pack_in};
+                                 .turn = job.packing.turn};
     job.pitch = 2 * pitch;
-    /* Untangling doubles its result, but on the way to real values not at the two ends. */
-    job.scale = (real)(pass->scale * (pass->doubled ? 2 : 1) * (packed ? 0.5 : 1));
-    job.ends = (real)((pass->doubled ? 0.5 : 1) * (job.pack_out ? 2 : 1));
-    return job;
-}
-
-static shg_status run_pass(shg_device *device, const shg_fft_pass *pass) {
-    tiling job = choose_tiling(pass);
-    int64_t tile = job.shape.lines * job.pitch, tiles = shg_ceil_div(pass->lines, job.shape.lines);
-    int64_t worthwhile = shg_ceil_div(pass->lines * pass->length, ELEMENTS_A_THREAD);
-    int threads = (int)shg_min_i64(shg_min_i64(device->threads, tiles), worthwhile);
-    shg_buffer *scratch = shg_device_allocate(device, (size_t)(2 * tile * threads) * sizeof(real));
-    if (!scratch) return SHG_ERR_MEMORY;
-    real *memory = scratch->data;
-    job.plan = shg_plan_tile(device, &job.shape, memory + tile, memory);
-    if (job.plan) {
-#pragma omp parallel for num_threads(threads) schedule(static) if (threads > 1)
-        for (int64_t i = 0; i < tiles; i++) {
-            real *own = memory + 2 * tile * omp_get_thread_num();
-            run_tile(&job, i * job.shape.lines, own, own + tile);
-        }
-    }
-    shg_device_free(device, scratch);
+    int64_t size = lines * job.pitch, tiles = shg_ceil_div(pass->lines, lines);
+    int threads = shg_threads_for(device, (double)pass->lines * (double)length * COST);
+    shg_arena arena = {.device = device};
+    job.memory = SHG_ARENA_ARRAY(&arena, real, 2 * size * shg_min_i64(threads, tiles));
+    if (job.memory) job.plan = shg_plan_tile(device, &job.shape, job.memory + size, job.memory);
+    if (job.plan) shg_parallel_for(threads, tiles, run_tiles, &job);
+    shg_arena_close(&arena);
     return job.plan ? SHG_OK : SHG_ERR_MEMORY;
 }
-
-#endif
