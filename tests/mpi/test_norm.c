@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "support/harness.h"
+#include "tensor/context.h"
 
 static void statistics_weigh_shards_by_size(void **state) {
     shg_ctx *ctx = *state;
@@ -186,6 +187,98 @@ static void layer_norm_takes_any_axes(void **state) {
     assert_fails(ctx, "at least one axis");
 }
 
+static void the_recorded_gradient_of_huge_values_is_the_plain_one(void **state) {
+    shg_ctx *ctx = *state;
+    for (int kind = 0; kind < EVALUATED; kind++) {
+        shg_tensor x =
+            shg_normal(ctx, SHG_F64, SHG_DIMS(2, 6, 5, 19), shg_split(ctx, SHG_DIMS(2)), 3);
+        shg_tensor in[3], narrow[3], want, plain, recorded;
+        draw_inputs(shg_mul_scalar(x, 1e20), kind, in);
+        for (int i = 0; i < 3; i++)
+            narrow[i] = shg_require_grad(shg_detach(shg_cast(in[i], SHG_F32)));
+        shg_grads_opts opts = *SHG_OPTS(shg_grads_opts, .cotangent = shg_sin(x));
+        shg_grads(plain_norm(in, kind), in, 1, &want, &opts);
+        shg_grads(norm(narrow, &kind), narrow, 1, &plain, &opts);
+        opts.record = 1;
+        shg_grads(norm(narrow, &kind), narrow, 1, &recorded, &opts);
+        assert_close(shg_mul_scalar(plain, 1e20), shg_mul_scalar(want, 1e20), 1e-5);
+        assert_close(shg_mul_scalar(recorded, 1e20), shg_mul_scalar(want, 1e20), 1e-5);
+    }
+}
+
+/* The values vary by a few units in their last place, or not at all. */
+static void a_float32_line_keeps_its_digits(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor noise =
+        shg_normal(ctx, SHG_F32, SHG_DIMS(37, 4, 1, 301), shg_split(ctx, SHG_DIMS(0)), 1);
+    shg_tensor ones = shg_full(ctx, SHG_F64, SHG_DIMS(301), NULL, 1),
+               zeros = shg_full_like(ones, 0);
+    const double means[] = {1e4, 1e7, 1e10};
+    for (int i = 0; i < 3; i++) {
+        shg_tensor x = shg_add_scalar(noise, means[i]), in[] = {shg_cast(x, SHG_F64), ones, zeros};
+        assert_close(shg_layer_norm(x, 1, SHG_NONE, SHG_NONE, NULL), plain_norm(in, LAYER), 1e-5);
+    }
+}
+
+static shg_tensor along_axis(const shg_tensor *in, int dim, bool softmax, bool plain) {
+    shg_dims over = SHG_DIMS(dim), lined_up = {3 - dim, {-1, 1, 1}};
+    if (!plain)
+        return softmax ? shg_softmax(in[0], dim)
+                       : shg_layer_norm_over(in[0], over, in[1], in[2], NULL);
+    if (softmax) return shg_div(shg_exp(in[0]), shg_sum_over(shg_exp(in[0]), over, true));
+    shg_tensor centred = shg_sub(in[0], shg_mean_over(in[0], over, true));
+    shg_tensor variance = shg_mean_over(shg_square(centred), over, true);
+    shg_tensor z = shg_div(centred, shg_sqrt(shg_add_scalar(variance, 1e-5)));
+    return shg_add(shg_mul(z, shg_reshape(in[1], lined_up)), shg_reshape(in[2], lined_up));
+}
+
+/* Lines that are dense or strided, short or long, with a gradient in another order in memory. */
+static void layer_norm_and_softmax_take_any_whole_axis(void **state) {
+    (void)state;
+    shg_ctx *ctx = open_test_context(MPI_COMM_WORLD, SHG_OPTS(shg_ctx_opts, .threads = 3));
+    const shg_dims shapes[] = {SHG_DIMS(5, 24, 150), SHG_DIMS(5, 4, 1100), SHG_DIMS(40, 19, 7)};
+    for (int trial = 0; trial < 18; trial++) {
+        shg_step_begin(ctx);
+        int dim = trial % 3, inputs = trial < 9 ? 3 : 1;
+        shg_dims shape = shapes[trial / 3 % 3];
+        const shg_layout *layout = shg_split(ctx, SHG_DIMS((dim + 1) % 3));
+        shg_tensor in[3], narrow[3], got[3], want[3];
+        for (int i = 0; i < 3; i++) {
+            in[i] = shg_require_grad(shg_normal(ctx, SHG_F64, i ? SHG_DIMS(shape.at[dim]) : shape,
+                                                i ? NULL : layout, i));
+            narrow[i] = trial % 2 ? shg_cast(in[i], SHG_F32) : in[i];
+        }
+        shg_tensor y = along_axis(narrow, dim, inputs == 1, false);
+        shg_tensor plain = along_axis(in, dim, inputs == 1, true);
+        double tolerance = trial % 2 ? 1e-5 : 1e-11;
+        assert_close(y, plain, tolerance);
+        shg_tensor g =
+            shg_normal(ctx, SHG_F64, SHG_DIMS(shape.at[0], shape.at[2], shape.at[1]), NULL, 7);
+        const shg_grads_opts *opts = SHG_OPTS(shg_grads_opts, .cotangent = shg_transpose(g, 1, 2));
+        shg_grads(y, narrow, inputs, got, opts);
+        shg_grads(plain, in, inputs, want, opts);
+        for (int i = 0; i < inputs; i++) assert_close(got[i], want[i], tolerance);
+        assert_int_equal(shg_step_end(ctx), SHG_OK);
+    }
+    shg_close(ctx);
+}
+
+static void parameters_gradients_share_one_all_reduce(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor y = shg_normal(ctx, SHG_F32, SHG_DIMS(8, 6, 2, 6), shg_split(ctx, SHG_DIMS(0)), 1);
+    shg_tensor parameters[8], grads[8];
+    for (int i = 0; i < 8; i++)
+        parameters[i] = shg_require_grad(shg_normal(ctx, SHG_F32, SHG_DIMS(6), NULL, i));
+    for (int i = 0; i < 8; i += 2) {
+        int kind = i % 4 ? GROUP : LAYER;
+        y = norm((shg_tensor[]){y, parameters[i], parameters[i + 1]}, &kind);
+    }
+    shg_reset_counters(ctx);
+    shg_grads(y, parameters, 8, grads, SHG_OPTS(shg_grads_opts, .cotangent = shg_detach(y)));
+    assert_ok(ctx);
+    assert_int_equal(ctx->world.traffic.collectives, shg_ranks(ctx) > 1);
+}
+
 static void an_empty_batch_gives_zero_gradients(void **state) {
     shg_ctx *ctx = *state;
     for (int kind = 0; kind < NORMS; kind++) {
@@ -251,6 +344,10 @@ int main(void) {
         cmocka_unit_test(fused_kernels_equal_plain_ops),
         MESH_TEST(each_has_second_derivatives),
         MESH_TEST(layer_norm_takes_any_axes),
+        CTX_TEST(the_recorded_gradient_of_huge_values_is_the_plain_one),
+        CTX_TEST(a_float32_line_keeps_its_digits),
+        cmocka_unit_test(layer_norm_and_softmax_take_any_whole_axis),
+        CTX_TEST(parameters_gradients_share_one_all_reduce),
         CTX_TEST(an_empty_batch_gives_zero_gradients),
         CTX_TEST(only_statistics_are_sent),
         CTX_TEST(bad_arguments_are_named),

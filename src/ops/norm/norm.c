@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "ops/norm/lines.h"
 #include "ops/norm/normalize.h"
 #include "ops/real.h"
 
@@ -22,22 +23,35 @@ static unsigned dims_from(int first, const shg_sharding *x) {
 typedef struct {
     const char *op;
     const shg_sharding *x;
-    int first, count;
+    shg_dims dims;
 } parameter_axes;
 
 /* Checks a weight, a bias or a running statistic, and makes it broadcast to x. */
 static shg_tensor parameter(shg_tensor p, const char *role, parameter_axes axes) {
     if (shg_is_none(p)) return p;
-    shg_sharding sharding, wanted = shg_sharding_replicated(axes.count, axes.x->shape + axes.first);
-    p = shg_real_input(p, axes.op, 0, &sharding);
-    if (!shg_same_shape(&sharding, &wanted))
+    const shg_sharding *x = axes.x;
+    shg_dims dims = axes.dims;
+    shg_sharding listed = shg_sharding_replicated((int)dims.count, x->shape), given;
+    shg_dims order = SHG_NO_DIMS, shape = SHG_NO_DIMS;
+    bool sorted = true;
+    for (int d = 0; d < x->ndim; d++) {
+        int at = 0;
+        while (at < dims.count && dims.at[at] != d) at++;
+        if (at < dims.count) {
+            listed.shape[at] = x->shape[d];
+            sorted &= at == order.count;
+            order.at[order.count++] = at;
+        }
+        if (order.count > 0) shape.at[shape.count++] = at < dims.count ? x->shape[d] : 1;
+    }
+    p = shg_real_input(p, axes.op, 0, &given);
+    if (!shg_same_shape(&given, &listed))
         return shg_fail(p.ctx, SHG_ERR_ARGUMENT, "%s: the %s has shape %s, but input %s needs %s",
-                        axes.op, role, shg_shape_text(sharding.ndim, sharding.shape).chars,
-                        shg_shape_text(axes.x->ndim, axes.x->shape).chars,
-                        shg_shape_text(wanted.ndim, wanted.shape).chars);
-    shg_dims shape = shg_sharding_shape(&sharding);
-    while (shape.count < axes.x->ndim - axes.first) shape.at[shape.count++] = 1;
-    return shape.count == sharding.ndim ? p : shg_reshape(p, shape);
+                        axes.op, role, shg_shape_text(given.ndim, given.shape).chars,
+                        shg_shape_text(x->ndim, x->shape).chars,
+                        shg_shape_text(listed.ndim, listed.shape).chars);
+    if (!sorted) p = shg_permute(p, order);
+    return shape.count == given.ndim ? p : shg_reshape(p, shape);
 }
 
 static shg_tensor normalize(shg_tensor x, shg_tensor weight, shg_tensor bias, parameter_axes axes,
@@ -66,73 +80,46 @@ shg_tensor shg_group_norm(shg_tensor x, int64_t groups, shg_tensor weight, shg_t
                           .run = groups == 1 ? 1 : sharding.shape[1] / groups,
                           .eps = checked_eps(ctx, name, opts.eps)};
     return shg_scope_end(
-        ctx, normalize(x, weight, bias, (parameter_axes){name, &sharding, 1, 1}, &plan));
+        ctx, normalize(x, weight, bias, (parameter_axes){name, &sharding, SHG_DIMS(1)}, &plan));
 }
 
-shg_tensor shg_layer_norm(shg_tensor x, int axes, shg_tensor weight, shg_tensor bias,
-                          const shg_norm_opts *given) {
-    static const char name[] = "layer_norm";
+/* Over the last `axes` axes, or if that is zero, over `dims`. */
+static shg_tensor layer_norm(const char *name, shg_tensor x, int axes, shg_dims dims,
+                             shg_tensor weight, shg_tensor bias, const shg_norm_opts *given) {
     shg_ctx *ctx = x.ctx;
     shg_norm_opts opts;
     if (shg_failed(ctx) || !shg_read_opts(ctx, name, given, &opts, sizeof opts))
         return shg_poison(ctx);
-    if (axes < 1)
-        return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the count of axes is %d, but must be positive",
-                        name, axes);
     shg_scope_begin(ctx);
     shg_sharding sharding;
-    x = shg_real_input(x, name, axes, &sharding);
-    if (shg_failed(ctx)) return shg_scope_end(ctx, shg_poison(ctx));
-    parameter_axes last = {name, &sharding, sharding.ndim - axes, axes};
-    shg_norm_plan plan = {.dims = dims_from(last.first, &sharding),
-                          .eps = checked_eps(ctx, name, opts.eps)};
-    return shg_scope_end(ctx, normalize(x, weight, bias, last, &plan));
-}
-
-/* Checks a weight or a bias whose axis i is axis dims[i] of x, and makes it broadcast to x. */
-static shg_tensor parameter_over(shg_tensor p, const char *role, const char *op,
-                                 const shg_sharding *x, shg_dims dims) {
-    if (shg_is_none(p)) return p;
-    shg_sharding listed = shg_sharding_replicated((int)dims.count, x->shape), given;
-    shg_dims order = SHG_NO_DIMS, shape = SHG_NO_DIMS;
-    bool sorted = true;
-    for (int d = 0; d < x->ndim; d++) {
-        int at = 0;
-        while (at < dims.count && dims.at[at] != d) at++;
-        if (at < dims.count) {
-            listed.shape[at] = x->shape[d];
-            sorted &= at == order.count;
-            order.at[order.count++] = at;
-        }
-        if (order.count > 0) shape.at[shape.count++] = at < dims.count ? x->shape[d] : 1;
-    }
-    p = shg_real_input(p, op, 0, &given);
-    if (!shg_same_shape(&given, &listed))
-        return shg_fail(p.ctx, SHG_ERR_ARGUMENT, "%s: the %s has shape %s, but input %s needs %s",
-                        op, role, shg_shape_text(given.ndim, given.shape).chars,
-                        shg_shape_text(x->ndim, x->shape).chars,
-                        shg_shape_text(listed.ndim, listed.shape).chars);
-    if (!sorted) p = shg_permute(p, order);
-    return shape.count == given.ndim ? p : shg_reshape(p, shape);
-}
-
-shg_tensor shg_layer_norm_over(shg_tensor x, shg_dims dims, shg_tensor weight, shg_tensor bias,
-                               const shg_norm_opts *given) {
-    static const char name[] = "layer_norm_over";
-    shg_ctx *ctx = x.ctx;
-    shg_norm_opts opts;
-    if (shg_failed(ctx) || !shg_read_opts(ctx, name, given, &opts, sizeof opts))
-        return shg_poison(ctx);
-    if (dims.count == 0) return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: name at least one axis", name);
-    shg_scope_begin(ctx);
-    shg_sharding sharding;
-    x = shg_real_input(x, name, 1, &sharding);
+    x = shg_real_input(x, name, shg_max_i64(axes, 1), &sharding);
+    for (int back = axes; back > 0 && !shg_failed(ctx); back--) dims.at[dims.count++] = -back;
     shg_norm_plan plan = {.eps = checked_eps(ctx, name, opts.eps)};
     if (shg_failed(ctx) || !shg_check_dims(ctx, name, &dims, sharding.ndim, &plan.dims))
         return shg_scope_end(ctx, shg_poison(ctx));
-    weight = parameter_over(weight, "weight", name, &sharding, dims);
-    bias = parameter_over(bias, "bias", name, &sharding, dims);
-    return shg_scope_end(ctx, shg_normalize(x, shg_moments_of(x, &plan), weight, bias, &plan));
+    parameter_axes own = {name, &sharding, dims};
+    shg_lines_params line = {.eps = plan.eps, .dim = (int32_t)dims.at[0]};
+    if (dims.count > 1 || shg_partition_parts(sharding.partitions[line.dim]) > 1 ||
+        sharding.shape[line.dim] > SHG_LAYER_NORM_LENGTH)
+        return shg_scope_end(ctx, normalize(x, weight, bias, own, &plan));
+    weight = parameter(weight, "weight", own);
+    shg_tensor inputs[] = {x, weight, parameter(bias, "bias", own)};
+    return shg_scope_end(ctx, shg_apply(&shg_layer_norm_op, inputs, 3, SHG_ATTRS(line)));
+}
+
+shg_tensor shg_layer_norm(shg_tensor x, int axes, shg_tensor weight, shg_tensor bias,
+                          const shg_norm_opts *opts) {
+    if (axes < 1 && !shg_failed(x.ctx))
+        return shg_fail(x.ctx, SHG_ERR_ARGUMENT,
+                        "layer_norm: the count of axes is %d, but must be positive", axes);
+    return layer_norm("layer_norm", x, axes, SHG_NO_DIMS, weight, bias, opts);
+}
+
+shg_tensor shg_layer_norm_over(shg_tensor x, shg_dims dims, shg_tensor weight, shg_tensor bias,
+                               const shg_norm_opts *opts) {
+    if (dims.count == 0 && !shg_failed(x.ctx))
+        return shg_fail(x.ctx, SHG_ERR_ARGUMENT, "layer_norm_over: name at least one axis");
+    return layer_norm("layer_norm_over", x, 0, dims, weight, bias, opts);
 }
 
 /* The new value of a running statistic, placed as it is. */
@@ -161,10 +148,11 @@ static void update_running(const shg_batch_norm_opts *opts, shg_moments batch, i
     shg_copy(opts->running_var, variance);
 }
 
-static shg_moments running_moments(const shg_batch_norm_opts *opts, parameter_axes channels) {
+static shg_moments running_moments(const shg_batch_norm_opts *opts, parameter_axes channels,
+                                   const shg_norm_plan *plan) {
     shg_tensor mean = parameter(shg_detach(opts->running_mean), "running mean", channels);
     shg_tensor variance = parameter(shg_detach(opts->running_var), "running variance", channels);
-    return (shg_moments){mean, variance};
+    return shg_moments_from(mean, variance, plan);
 }
 
 static bool check_batch_opts(shg_ctx *ctx, const shg_batch_norm_opts *opts) {
@@ -187,7 +175,7 @@ shg_tensor shg_batch_norm(shg_tensor x, shg_tensor weight, shg_tensor bias,
     shg_scope_begin(ctx);
     shg_sharding sharding;
     x = shg_real_input(x, name, 2, &sharding);
-    parameter_axes channels = {name, &sharding, 1, 1};
+    parameter_axes channels = {name, &sharding, SHG_DIMS(1)};
     weight = parameter(weight, "weight", channels);
     bias = parameter(bias, "bias", channels);
     bool running = !shg_is_none(opts.running_mean);
@@ -197,10 +185,11 @@ shg_tensor shg_batch_norm(shg_tensor x, shg_tensor weight, shg_tensor bias,
     if (running && !plan.fixed) {
         /* This only checks them. The scope lets go of their memory before it is written. */
         shg_scope_begin(ctx);
-        running_moments(&opts, channels);
+        running_moments(&opts, channels, &plan);
         shg_scope_end(ctx, SHG_NONE);
     }
-    shg_moments moments = plan.fixed ? running_moments(&opts, channels) : shg_moments_of(x, &plan);
+    shg_moments moments =
+        plan.fixed ? running_moments(&opts, channels, &plan) : shg_moments_of(x, &plan);
     shg_tensor y = shg_normalize(x, moments, weight, bias, &plan);
     if (running && !plan.fixed) update_running(&opts, moments, shg_norm_population(x, &plan));
     return shg_scope_end(ctx, shg_failed(ctx) ? shg_poison(ctx) : y);

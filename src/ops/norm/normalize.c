@@ -1,5 +1,6 @@
 #include "ops/norm/normalize.h"
 
+#include "kernels/elementwise/kernel.h"
 #include "kernels/norm/kernel.h"
 
 /* The inputs of the three ops here, as kernels/norm/kernel.h lists them. */
@@ -9,8 +10,8 @@ typedef struct {
 
 enum { ALL_BUT_X = (1U << SHG_NORM_INPUTS) - 2 };
 
-/* Splits each input as x is. The moments were taken of x as it lies, so the others have no say. */
-static shg_space follow_x(shg_call *call) {
+/* The moments were taken of x as it lies, so the others have no say. */
+shg_space shg_norm_follow_x(shg_call *call) {
     shg_term terms[SHG_NORM_INPUTS];
     int ndim = call->in[SHG_NORM_X].sharding.ndim;
     for (int i = 0; i < call->input_count; i++) {
@@ -25,11 +26,12 @@ static shg_space follow_x(shg_call *call) {
 
 static bool sums_rule(shg_call *call) {
     unsigned dims = *(const unsigned *)call->attrs;
-    shg_space space = follow_x(call);
+    shg_space space = shg_norm_follow_x(call);
     int ndim = call->in[SHG_NORM_X].sharding.ndim;
     shg_labels kept = shg_aligned_labels(ndim, ndim);
     for (int d = 0; d < ndim; d++)
         if (dims >> d & 1) kept.at[d] = SHG_NO_LABEL;
+    call->in[SHG_NORM_GRAD].dtype = call->in[SHG_NORM_X].dtype;
     call->out[0] = call->out[1] =
         (shg_spec){true, SHG_F64, SHG_ORDER_DENSE, shg_space_result(&space, ndim, kept)};
     return true;
@@ -78,23 +80,23 @@ static shg_tensor mean_from(shg_tensor sum, shg_tensor x, const shg_norm_plan *p
     return shg_mul_scalar(pool_runs(shg_reduce_partial(sum), plan->run), 1 / count);
 }
 
+shg_moments shg_moments_from(shg_tensor mean, shg_tensor variance, const shg_norm_plan *plan) {
+    return (shg_moments){mean, variance, shg_pow(shg_add_scalar(variance, plan->eps), -0.5)};
+}
+
 shg_moments shg_moments_of(shg_tensor x, const shg_norm_plan *plan) {
     shg_tensor mean = mean_from(sums_over(plan->dims, (operands){{x}}).first, x, plan);
     shg_tensor squares = sums_over(plan->dims, (operands){{x, mean}}).second;
-    return (shg_moments){mean, mean_from(squares, x, plan)};
-}
-
-static shg_tensor scale_from(shg_tensor variance, const shg_norm_plan *plan) {
-    return shg_pow(shg_add_scalar(variance, plan->eps), -0.5);
+    return shg_moments_from(mean, mean_from(squares, x, plan), plan);
 }
 
 static bool apply_rule(shg_call *call) {
-    const shg_spec *in = call->in;
-    follow_x(call);
-    call->out[0] = in[SHG_NORM_X];
-    if (in[SHG_NORM_GRAD].present) return true;
-    for (int i = SHG_NORM_WEIGHT; i <= SHG_NORM_SHIFT; i++)
-        if (in[i].present) call->out[0].dtype = shg_promote(call->out[0].dtype, in[i].dtype);
+    shg_spec *in = call->in, *x = &in[SHG_NORM_X];
+    shg_norm_follow_x(call);
+    for (int i = SHG_NORM_WEIGHT; i <= SHG_NORM_SHIFT && !in[SHG_NORM_GRAD].present; i++)
+        if (in[i].present) x->dtype = shg_promote(x->dtype, in[i].dtype);
+    in[SHG_NORM_GRAD].dtype = x->dtype;
+    call->out[0] = *x;
     return true;
 }
 
@@ -113,58 +115,102 @@ static unsigned broadcast_dims(const shg_sharding *parameter, const shg_sharding
     return dims;
 }
 
+static bool round_rule(shg_call *call) {
+    call->out[0] = call->in[0];
+    call->out[0].dtype = *(const shg_dtype *)call->attrs;
+    return true;
+}
+
+static void round_forward(shg_call *call) {
+    shg_launch(call, &shg_kernel_copy, NULL);
+}
+
+/* A parameter's gradient, from float64 sums. Unlike a cast, this rounds each rank's term and leaves
+ * their sum pending, so that it can share an all-reduce with the other gradients. */
+static shg_tensor parameter_grad(shg_tensor sum, const shg_spec *parameter) {
+    static const shg_op round_op = {.name = "cast", .rule = round_rule, .forward = round_forward};
+    shg_dtype dtype = parameter->dtype;
+    sum = shg_sum_to(sum, &parameter->sharding);
+    return dtype == SHG_F64 ? sum : shg_apply(&round_op, &sum, 1, SHG_ATTRS(dtype));
+}
+
+static shg_tensor sum_over_set(shg_tensor x, unsigned set) {
+    shg_dims dims = SHG_NO_DIMS;
+    for (int d = 0; d < SHG_MAX_DIMS; d++)
+        if (set >> d & 1) dims.at[dims.count++] = d;
+    return dims.count ? shg_sum_over(x, dims, true) : x;
+}
+
+/* The parameters' gradients and x's each need two sums. Where they share axes, as in group and
+ * batch norm, one pass over those serves both. */
 static void fused_vjp(shg_vjp *back, const shg_norm_plan *plan) {
     const shg_tensor *saved = back->x;
-    shg_tensor x = saved[SHG_NORM_X];
+    const shg_sharding *sharding = &back->out[0].sharding;
+    shg_tensor x = saved[SHG_NORM_X], weight = saved[SHG_NORM_WEIGHT];
     operands in = {{x, saved[SHG_NORM_MEAN], saved[SHG_NORM_SCALE]}};
-    in.at[SHG_NORM_GRAD] = shg_to_sharding(back->gy[0], &back->out[0].sharding);
-    if (back->needs[SHG_NORM_WEIGHT] || back->needs[SHG_NORM_SHIFT]) {
-        int parameter = back->needs[SHG_NORM_WEIGHT] ? SHG_NORM_WEIGHT : SHG_NORM_SHIFT;
-        sums s =
-            sums_over(broadcast_dims(&back->in[parameter].sharding, &back->out[0].sharding), in);
-        if (back->needs[SHG_NORM_SHIFT]) back->gx[SHG_NORM_SHIFT] = s.first;
-        if (back->needs[SHG_NORM_WEIGHT]) back->gx[SHG_NORM_WEIGHT] = s.second;
+    in.at[SHG_NORM_GRAD] = shg_to_sharding(back->gy[0], sharding);
+    bool parameters = back->needs[SHG_NORM_WEIGHT] || back->needs[SHG_NORM_SHIFT];
+    unsigned shared = 0;
+    sums s = {SHG_NONE, SHG_NONE};
+    if (parameters) {
+        int either = back->needs[SHG_NORM_WEIGHT] ? SHG_NORM_WEIGHT : SHG_NORM_SHIFT;
+        unsigned dims = broadcast_dims(&back->in[either].sharding, sharding);
+        shared = dims & plan->dims;
+        s = sums_over(shared ? shared : dims, in);
     }
+    if (back->needs[SHG_NORM_SHIFT])
+        back->gx[SHG_NORM_SHIFT] = parameter_grad(s.first, &back->in[SHG_NORM_SHIFT]);
+    if (back->needs[SHG_NORM_WEIGHT])
+        back->gx[SHG_NORM_WEIGHT] = parameter_grad(s.second, &back->in[SHG_NORM_WEIGHT]);
     if (!back->needs[SHG_NORM_X]) return;
-    in.at[SHG_NORM_WEIGHT] = saved[SHG_NORM_WEIGHT];
+    in.at[SHG_NORM_WEIGHT] = weight;
     if (!plan->fixed) {
-        sums s = sums_over(plan->dims, in);
-        in.at[SHG_NORM_SHIFT] = mean_from(s.first, x, plan);
-        in.at[SHG_NORM_PROJECTION] = mean_from(s.second, x, plan);
+        if (!shared) s = sums_over(plan->dims, in);
+        if (shared && !shg_is_none(weight))
+            s = (sums){shg_mul(s.first, weight), shg_mul(s.second, weight)};
+        unsigned rest = shared ? plan->dims & ~shared : 0;
+        in.at[SHG_NORM_SHIFT] = mean_from(sum_over_set(s.first, rest), x, plan);
+        in.at[SHG_NORM_PROJECTION] = mean_from(sum_over_set(s.second, rest), x, plan);
     }
     back->gx[SHG_NORM_X] = shg_apply(&input_grad_op, in.at, SHG_NORM_INPUTS, NULL, 0);
 }
 
 static shg_tensor mean_of(shg_tensor x, const shg_norm_plan *plan) {
-    shg_dims dims = SHG_NO_DIMS;
-    for (int d = 0; d < SHG_MAX_DIMS; d++)
-        if (plan->dims >> d & 1) dims.at[dims.count++] = d;
-    return mean_from(dims.count ? shg_sum_over(x, dims, true) : x, x, plan);
+    return mean_from(sum_over_set(x, plan->dims), x, plan);
 }
 
-static void recorded_vjp(shg_vjp *back, const shg_norm_plan *plan) {
-    shg_tensor x = back->x[SHG_NORM_X], weight = back->x[SHG_NORM_WEIGHT];
-    shg_tensor gy = shg_reduce_partial(back->gy[0]);
-    shg_dtype dtype = back->out[0].dtype;
-    shg_tensor mean = plan->fixed ? shg_to_dtype(back->x[SHG_NORM_MEAN], dtype) : mean_of(x, plan);
-    shg_tensor centred = shg_sub(x, mean);
-    shg_tensor scale = plan->fixed ? shg_to_dtype(back->x[SHG_NORM_SCALE], dtype)
-                                   : scale_from(mean_of(shg_square(centred), plan), plan);
-    shg_tensor z = shg_mul(centred, scale);
-    if (back->needs[SHG_NORM_WEIGHT]) back->gx[SHG_NORM_WEIGHT] = shg_mul(gy, z);
-    if (back->needs[SHG_NORM_SHIFT]) back->gx[SHG_NORM_SHIFT] = gy;
-    if (!back->needs[SHG_NORM_X]) return;
+/* The constant moments first bring x to about unit size, so that no square overflows. The result is
+ * normalised again, which changes no value, but puts the moments' dependence on x on the tape. */
+shg_norm_gradients shg_recorded_norm_gradients(shg_tensor x, shg_moments moments, shg_tensor weight,
+                                               shg_tensor gy, const shg_norm_plan *plan) {
+    gy = shg_reduce_partial(gy);
+    shg_dtype dtype = shg_dtype_of(gy);
+    shg_tensor scale = shg_to_dtype(moments.scale, dtype);
+    shg_tensor z = shg_mul(shg_sub(x, shg_to_dtype(moments.mean, dtype)), scale);
     shg_tensor u = shg_is_none(weight) ? gy : shg_mul(gy, weight);
-    if (!plan->fixed)
+    if (!plan->fixed) {
+        shg_tensor eps = shg_to_dtype(shg_mul_scalar(shg_square(moments.scale), plan->eps), dtype);
+        z = shg_sub(z, mean_of(z, plan));
+        shg_tensor again = shg_pow(shg_add(mean_of(shg_square(z), plan), eps), -0.5);
+        z = shg_mul(z, again);
+        scale = shg_mul(scale, again);
         u = shg_sub(shg_sub(u, mean_of(u, plan)), shg_mul(z, mean_of(shg_mul(u, z), plan)));
-    back->gx[SHG_NORM_X] = shg_mul(u, scale);
+    }
+    return (shg_norm_gradients){shg_mul(u, scale), shg_mul(gy, z), gy};
 }
 
 static void normalize_vjp(shg_vjp *back) {
-    if (back->recording)
-        recorded_vjp(back, back->attrs);
-    else
+    if (!back->recording) {
         fused_vjp(back, back->attrs);
+        return;
+    }
+    const shg_tensor *saved = back->x;
+    shg_moments moments = {.mean = saved[SHG_NORM_MEAN], .scale = saved[SHG_NORM_SCALE]};
+    shg_norm_gradients g = shg_recorded_norm_gradients(
+        saved[SHG_NORM_X], moments, saved[SHG_NORM_WEIGHT], back->gy[0], back->attrs);
+    back->gx[SHG_NORM_X] = g.x;
+    back->gx[SHG_NORM_WEIGHT] = g.weight;
+    back->gx[SHG_NORM_SHIFT] = g.bias;
 }
 
 static const shg_op normalize_op = {.name = "normalize",
@@ -176,7 +222,7 @@ static const shg_op normalize_op = {.name = "normalize",
 
 shg_tensor shg_normalize(shg_tensor x, shg_moments moments, shg_tensor weight, shg_tensor bias,
                          const shg_norm_plan *plan) {
-    operands in = {{x, moments.mean, scale_from(moments.variance, plan), weight}};
+    operands in = {{x, moments.mean, moments.scale, weight}};
     in.at[SHG_NORM_SHIFT] = bias;
     shg_norm_plan attrs = *plan;
     return shg_apply(&normalize_op, in.at, SHG_NORM_INPUTS, SHG_ATTRS(attrs));

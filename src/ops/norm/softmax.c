@@ -1,8 +1,10 @@
 /* Softmax. Along a sharded axis, only each line's maximum and sum cross ranks. */
 #include "kernels/elementwise/kernel.h"
+#include "ops/norm/lines.h"
 #include "ops/real.h"
 
-/* x is only the input that the gradient goes to. The others are constants computed from it. */
+/* The op for a split axis. x is only the input that the gradient goes to. The others are constants
+ * computed from it. */
 enum { X, EXPONENTIALS, TOTALS };
 
 static bool softmax_rule(shg_call *call) {
@@ -25,19 +27,14 @@ static void softmax_forward(shg_call *call) {
 }
 
 static void softmax_vjp(shg_vjp *back) {
-    shg_dims dim = SHG_DIMS(*(const int *)back->attrs);
-    shg_tensor y = back->y[0], gy = shg_reduce_partial(back->gy[0]);
-    shg_scope_begin(back->ctx);
-    shg_tensor mean =
-        shg_scope_end(back->ctx, shg_reduce_partial(shg_sum_over(shg_mul(gy, y), dim, true)));
-    back->gx[X] = shg_mul(y, shg_sub(gy, mean));
+    back->gx[X] = shg_softmax_gradient(back->y[0], back->gy[0], *(const int *)back->attrs);
 }
 
-static const shg_op softmax_op = {.name = "softmax",
-                                  .rule = softmax_rule,
-                                  .forward = softmax_forward,
-                                  .vjp = softmax_vjp,
-                                  .saves = SHG_SAVE_OUTPUT(0)};
+static const shg_op split_op = {.name = "softmax",
+                                .rule = softmax_rule,
+                                .forward = softmax_forward,
+                                .vjp = softmax_vjp,
+                                .saves = SHG_SAVE_OUTPUT(0)};
 
 shg_tensor shg_softmax(shg_tensor x, int dim) {
     shg_ctx *ctx = x.ctx;
@@ -48,11 +45,14 @@ shg_tensor shg_softmax(shg_tensor x, int dim) {
     if (shg_failed(ctx) || !shg_check_dim(ctx, "softmax", dim, sharding.ndim, &dim))
         return shg_scope_end(ctx, shg_poison(ctx));
     if (sharding.shape[dim] == 0) return shg_scope_end(ctx, shg_exp(x));
+    shg_lines_params params = {.dim = dim, .softmax = true};
+    if (shg_partition_parts(sharding.partitions[dim]) == 1)
+        return shg_scope_end(ctx, shg_apply(&shg_softmax_op, &x, 1, SHG_ATTRS(params)));
     shg_no_grad_begin(ctx);
     shg_tensor shifted = shg_sub(x, shg_max_over(x, SHG_DIMS(dim), true));
     shg_tensor exponentials = shg_exp(shifted);
     shg_release(shifted);
     shg_tensor inputs[] = {x, exponentials, shg_sum_over(exponentials, SHG_DIMS(dim), true)};
     shg_no_grad_end(ctx);
-    return shg_scope_end(ctx, shg_apply(&softmax_op, inputs, 3, SHG_ATTRS(dim)));
+    return shg_scope_end(ctx, shg_apply(&split_op, inputs, 3, SHG_ATTRS(dim)));
 }
