@@ -17,7 +17,8 @@ typedef struct {
 
 /* Blocks: list, table, index. Copies each row to the list. */
 extern const shg_kernel shg_kernel_take_rows;
-/* Blocks: table, list, index, of any type but bool. Adds the list's rows in their order. */
+/* Blocks: table, list, index, of any type but bool. Adds the list's rows in their order. Long
+ * sums are taken in double precision. */
 extern const shg_kernel shg_kernel_add_rows;
 
 /* Blocks: index. Fails, naming the first, if a value is not from 0 up to `size`. */

@@ -77,7 +77,7 @@ static sorted_index sort_index(shg_device *device, const shg_block *index, const
     return from;
 }
 
-template <typename Part, int parts>
+template <typename Part, typename Sum, int parts>
 static void add(shg_device *device, const shg_block *blocks, shg_row_walk walk,
                 sorted_index sorted) {
     Part *table = (Part *)blocks[0].data;
@@ -87,10 +87,11 @@ static void add(shg_device *device, const shg_block *blocks, shg_row_walk walk,
         uint64_t row = sorted.rows[head];
         if (row == (uint64_t)walk.table_rows || (head > 0 && sorted.rows[head - 1] == row)) return;
         for (int p = 0; p < parts; p++) {
-            Part *to = &table[(at[0] + (int64_t)row * walk.table.row) * parts + p], sum = *to;
+            Part *to = &table[(at[0] + (int64_t)row * walk.table.row) * parts + p];
+            Sum sum = *to;
             for (int64_t j = head; j < walk.list_rows && sorted.rows[j] == row; j++)
                 sum += list[(at[1] + (int64_t)sorted.positions[j] * walk.list.row) * parts + p];
-            *to = sum;
+            *to = (Part)sum;
         }
     });
 }
@@ -104,11 +105,11 @@ shg_status shg_cuda_add_rows(shg_device *device, const shg_block *blocks, const 
     if (!memory) return SHG_ERR_MEMORY;
     sorted_index sorted = sort_index(device, &blocks[2], walk, memory);
     switch (blocks->dtype) {
-    case SHG_F32: add<float, 1>(device, blocks, walk, sorted); break;
-    case SHG_F64: add<double, 1>(device, blocks, walk, sorted); break;
-    case SHG_C64: add<float, 2>(device, blocks, walk, sorted); break;
-    case SHG_C128: add<double, 2>(device, blocks, walk, sorted); break;
-    default: add<uint64_t, 1>(device, blocks, walk, sorted); break;
+    case SHG_F32: add<float, double, 1>(device, blocks, walk, sorted); break;
+    case SHG_F64: add<double, double, 1>(device, blocks, walk, sorted); break;
+    case SHG_C64: add<float, double, 2>(device, blocks, walk, sorted); break;
+    case SHG_C128: add<double, double, 2>(device, blocks, walk, sorted); break;
+    default: add<uint64_t, uint64_t, 1>(device, blocks, walk, sorted); break;
     }
     return SHG_OK;
 }

@@ -1,6 +1,5 @@
 /* An optimiser's step: one pass over each parameter, its state and its gradient. */
-#include <omp.h>
-
+#include "kernels/cpu/parallel.h"
 #include "kernels/cpu/simd.h"
 #include "kernels/optim/update.h"
 
@@ -8,7 +7,15 @@
 #include <xmmintrin.h>
 #endif
 
-enum { LINE = 16, REALS_PER_THREAD = 1 << 15 };
+enum { LINE = 16 };
+
+/* Each thread takes a part of every tensor. */
+typedef struct {
+    const shg_block *blocks;
+    const shg_update_params *params;
+    int count, parts;
+    double *results; /* the clock, or each part's sum of squares */
+} job;
 
 /* The averages of a gradient that has gone quiet decay through the denormal numbers, on which x86
  * is a hundred times slower. Within an update they count as zero. */
@@ -34,11 +41,11 @@ static void restore_denormals(unsigned before) {
 static int threads_for(const shg_device *device, const shg_block *blocks, int count, int stride) {
     int64_t reals = 0;
     for (int64_t t = 0; t < count; t++) reals += shg_real_count(&blocks[t * stride]);
-    return (int)shg_min_i64(device->threads, 1 + reals / REALS_PER_THREAD);
+    return shg_threads_for(device, (double)reals);
 }
 
-/* Where share `part` of a block's reals starts, on a cache line. */
-static int64_t share_start(const shg_block *block, int parts, int part) {
+/* Where part `part` of a block's reals starts, on a cache line. */
+static int64_t part_start(const shg_block *block, int parts, int part) {
     int64_t reals = shg_real_count(block);
     return shg_min_i64(shg_even_offset(shg_ceil_div(reals, LINE), parts, part) * LINE, reals);
 }
@@ -58,9 +65,9 @@ SHG_INLINE void update_range(shg_update_factors f, bool has_mean, bool has_squar
     }
 }
 
-static void update_share(const shg_update_params *params, const double *clock,
-                         const shg_block *blocks, int parts, int part) {
-    int64_t start = share_start(blocks, parts, part), stop = share_start(blocks, parts, part + 1);
+static void update_part(const shg_update_params *params, const double *clock,
+                        const shg_block *blocks, int parts, int part) {
+    int64_t start = part_start(blocks, parts, part), stop = part_start(blocks, parts, part + 1);
     if (start == stop) return;
     const int64_t *count = blocks[SHG_UPDATE_COUNT].data;
     shg_update_factors f = shg_factors_of(params, clock, *count);
@@ -74,21 +81,28 @@ static void update_share(const shg_update_params *params, const double *clock,
     restore_denormals(before);
 }
 
+static void update_parts(int64_t first, int64_t end, int thread, const void *arg) {
+    (void)thread;
+    const job *j = arg;
+    for (int part = (int)first; part < end; part++)
+        for (int64_t t = 0; t < j->count; t++)
+            update_part(j->params, j->results, j->blocks + t * SHG_UPDATE_BLOCKS, j->parts, part);
+}
+
 shg_status SHG_THIS_ISA(shg_cpu_optim_update)(shg_device *device, const shg_block *blocks,
                                               const void *raw) {
     const shg_update_params *params = raw;
     const shg_block *tensors = blocks + 1;
     for (int64_t t = 0; t < params->count; t++)
         ++*(int64_t *)tensors[t * SHG_UPDATE_BLOCKS + SHG_UPDATE_COUNT].data;
-#pragma omp parallel num_threads(threads_for(device, tensors, params->count, SHG_UPDATE_BLOCKS))
-    for (int64_t t = 0; t < params->count; t++)
-        update_share(params, blocks[0].data, tensors + t * SHG_UPDATE_BLOCKS, omp_get_num_threads(),
-                     omp_get_thread_num());
+    int threads = threads_for(device, tensors, params->count, SHG_UPDATE_BLOCKS);
+    shg_parallel_for(threads, threads, update_parts,
+                     &(job){tensors, params, params->count, threads, blocks[0].data});
     return SHG_OK;
 }
 
-static double squares_of_share(const shg_block *block, int parts, int part) {
-    int64_t start = share_start(block, parts, part), stop = share_start(block, parts, part + 1);
+static double squares_of_part(const shg_block *block, int parts, int part) {
+    int64_t start = part_start(block, parts, part), stop = part_start(block, parts, part + 1);
     const double *doubles = block->data;
     const float *floats = block->data;
     double sum = 0;
@@ -102,17 +116,23 @@ static double squares_of_share(const shg_block *block, int parts, int part) {
     return sum;
 }
 
+static void sum_parts(int64_t first, int64_t end, int thread, const void *arg) {
+    (void)thread;
+    const job *j = arg;
+    for (int part = (int)first; part < end; part++) {
+        double sum = 0;
+        for (int t = 0; t < j->count; t++) sum += squares_of_part(&j->blocks[t], j->parts, part);
+        j->results[part] = sum;
+    }
+}
+
 shg_status SHG_THIS_ISA(shg_cpu_optim_squares)(shg_device *device, const shg_block *blocks,
                                                const void *raw) {
-    double *clock = blocks[0].data, *sums = blocks[1].data;
-    const shg_block *grads = blocks + 2;
-    int count = *(const int *)raw;
-    int parts = (int)shg_min_i64(threads_for(device, grads, count, 1), SHG_SQUARES_SCRATCH);
-#pragma omp parallel for num_threads(parts)
-    for (int part = 0; part < parts; part++) {
-        sums[part] = 0;
-        for (int t = 0; t < count; t++) sums[part] += squares_of_share(&grads[t], parts, part);
-    }
-    for (int part = 0; part < parts; part++) clock[SHG_CLOCK_SQUARES] += sums[part];
+    job j = {.blocks = blocks + 2, .count = *(const int *)raw, .results = blocks[1].data};
+    int threads = threads_for(device, j.blocks, j.count, 1);
+    j.parts = (int)shg_min_i64(threads, SHG_SQUARES_SCRATCH);
+    shg_parallel_for(threads, j.parts, sum_parts, &j);
+    double *clock = blocks[0].data;
+    for (int part = 0; part < j.parts; part++) clock[SHG_CLOCK_SQUARES] += j.results[part];
     return SHG_OK;
 }

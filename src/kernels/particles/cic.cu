@@ -17,57 +17,65 @@ template <typename real> struct task {
 /* Float32 needs only the first word of each sum. */
 template <typename real> constexpr int WORDS = sizeof(real) / sizeof(float);
 
-/* Numbers that are not negative compare as their bits do. A stale read only costs an atomic. */
-template <typename real>
-void find_largest(shg_device *device, word *largest, const real *values, int64_t count) {
-    shg_cuda_for_each(device, count, [=] __device__(int64_t i) {
-        auto bits = static_cast<word>(__double_as_longlong(fabs(static_cast<double>(values[i]))));
-        if (isfinite(values[i]) && bits > __ldcg(largest)) atomicMax(largest, bits);
-    });
-}
-
-/* A term that is not finite goes straight to the field, since a sum of those has no rounding. */
-template <typename real, int AXES>
-__device__ void paint_one(const task<real> &t, shg_cic_fixed fixed, word *sums, int64_t p) {
+/* Calls add(element, term) for each term of a near particle. */
+template <typename real, int AXES, typename Add>
+__device__ void for_each_term(const task<real> &t, int64_t p, Add add) {
     shg_cloud<real> cloud;
     if (!shg_cloud_at(&cloud, &t.params, t.strides, t.positions + p * AXES, AXES)) return;
     for (int64_t c = 0; c < t.channels; c++) {
         real value = t.values ? t.values[p * t.channels + c] : 1;
 #pragma unroll
-        for (int k = 0; k < 1 << AXES; k++) {
-            int64_t at = shg_corner_offset(&cloud, k, AXES) + c, words[2] = {0, 0};
-            real term = value * shg_corner_weight(&cloud, k, AXES);
-            if (!isfinite(term)) {
-                atomicAdd(t.field + at, term);
-                continue;
-            }
-            shg_cic_to_fixed(fixed, term, words);
-            for (int w = 0; w < WORDS<real>; w++)
-                atomicAdd(sums + at * WORDS<real> + w, static_cast<word>(words[w]));
-        }
+        for (int k = 0; k < 1 << AXES; k++)
+            add(shg_corner_offset(&cloud, k, AXES) + c, value * shg_corner_weight(&cloud, k, AXES));
     }
+}
+
+/* Each element has units of its own, from its largest term, so a huge mass spoils no other cell. */
+__device__ shg_cic_fixed units_of(const word *largest, int64_t at, int64_t terms) {
+    return shg_cic_fixed_for(__longlong_as_double(static_cast<long long>(largest[at])), terms);
+}
+
+/* Numbers that are not negative compare as their bits do. A stale read only costs an atomic. */
+template <typename real, int AXES>
+__device__ void note_largest(const task<real> &t, word *largest, int64_t p) {
+    for_each_term<real, AXES>(t, p, [=](int64_t at, real term) {
+        auto bits = static_cast<word>(__double_as_longlong(fabs(static_cast<double>(term))));
+        if (isfinite(term) && bits > __ldcg(largest + at)) atomicMax(largest + at, bits);
+    });
+}
+
+/* A term that is not finite goes straight to the field, since a sum of those has no rounding. */
+template <typename real, int AXES>
+__device__ void paint_one(const task<real> &t, const word *largest, word *sums, int64_t p) {
+    for_each_term<real, AXES>(t, p, [&](int64_t at, real term) {
+        if (!isfinite(term)) {
+            atomicAdd(t.field + at, term);
+            return;
+        }
+        int64_t words[2] = {0, 0};
+        shg_cic_to_fixed(units_of(largest, at, t.particles << AXES), term, words);
+        for (int w = 0; w < WORDS<real>; w++)
+            atomicAdd(sums + at * WORDS<real> + w, static_cast<word>(words[w]));
+    });
 }
 
 template <typename real, int AXES>
 shg_status paint(shg_device *device, task<real> t, int64_t elements) {
-    shg_cuda_scratch memory(device), units(device);
-    int64_t count = elements * WORDS<real> + 1;
-    word *sums = memory.take<word>(count);
-    shg_cic_fixed *fixed = units.take<shg_cic_fixed>(1);
-    if (!sums || !fixed) return SHG_ERR_MEMORY;
-    word *largest = sums + count - 1;
-    shg_cuda_for_each(device, count, [=] __device__(int64_t i) { sums[i] = 0; });
-    if (t.values) find_largest(device, largest, t.values, t.particles * t.channels);
-    shg_cuda_for_each(device, 1, [=] __device__(int64_t) {
-        double most = t.values ? __longlong_as_double(static_cast<long long>(*largest)) : 1;
-        *fixed = shg_cic_fixed_for(most, t.particles << AXES);
-    });
+    shg_cuda_scratch memory(device);
+    int64_t count = elements * (WORDS<real> + 1);
+    word *largest = memory.take<word>(count);
+    if (!largest) return SHG_ERR_MEMORY;
+    word *sums = largest + elements;
+    shg_cuda_for_each(device, count, [=] __device__(int64_t i) { largest[i] = 0; });
     shg_cuda_for_each(device, t.particles,
-                      [=] __device__(int64_t p) { paint_one<real, AXES>(t, *fixed, sums, p); });
+                      [=] __device__(int64_t p) { note_largest<real, AXES>(t, largest, p); });
+    shg_cuda_for_each(device, t.particles,
+                      [=] __device__(int64_t p) { paint_one<real, AXES>(t, largest, sums, p); });
     shg_cuda_for_each(device, elements, [=] __device__(int64_t i) {
         const auto *own = reinterpret_cast<const int64_t *>(sums) + i * WORDS<real>;
         int64_t low = WORDS<real> == 2 ? own[WORDS<real> - 1] : 0;
-        t.field[i] += static_cast<real>(shg_cic_from_fixed(*fixed, own[0], low));
+        shg_cic_fixed units = units_of(largest, i, t.particles << AXES);
+        t.field[i] += static_cast<real>(shg_cic_from_fixed(units, own[0], low));
     });
     return SHG_OK;
 }

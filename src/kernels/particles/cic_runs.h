@@ -11,7 +11,7 @@
 #include "kernels/cpu/simd.h"
 #include "kernels/particles/cloud.h"
 
-enum { RUN = 64, ROWS = 1 << (SHG_CIC_AXES - 1), LANES = SHG_LANES * 4 / sizeof(real) };
+enum { RUN = 64, ROWS = 1 << (SHG_CIC_AXES - 1), LANES = SHG_LANES };
 enum { SMALL = 1 << 29 }; /* sums of a few indices below this fit 32 bits */
 
 typedef real reals __attribute__((vector_size(LANES * sizeof(real)), may_alias));
@@ -23,10 +23,11 @@ typedef int32_t ints __attribute__((vector_size(LANES * sizeof(int32_t)), may_al
 typedef struct {
     shg_cic_params params;
     int64_t particles, channels, strides[SHG_CIC_AXES + 1];
-    int axes, threads;
+    int axes;
     bool by_runs; /* the field and the grid suit this file */
     const real *positions;
     real *field, *values, *result;
+    double *sums; /* what painting adds to: the field, or a wider array of its shape */
 } task;
 
 typedef struct {
@@ -108,13 +109,14 @@ SHG_INLINE struct shg_cloud weights_of(const run_clouds *run, int p, int axes) {
 }
 
 typedef real two __attribute__((vector_size(2 * sizeof(real)), aligned(sizeof(real)), may_alias));
+typedef double two_sums __attribute__((vector_size(16), aligned(8), may_alias));
 
 /* Paints onto planes [low, high) of the field. A row is as many pairs of numbers as channels. */
 SHG_INLINE void paint_run(const run_clouds *restrict run, const task *t, int64_t first, int64_t low,
                           int64_t high, int channels, int axes) {
     int last = axes - 1;
-    _Alignas(64) real weights[ROWS][RUN], ones[RUN];
-    _Alignas(64) real rows[RUN * 2 * SHG_CIC_AXES];
+    _Alignas(64) real ones[RUN];
+    _Alignas(64) double weights[ROWS][RUN], rows[RUN * 2 * SHG_CIC_AXES];
     for (int p = 0; p < RUN; p++) ones[p] = 1;
     const real *restrict values = t->values ? t->values + first * channels : ones;
     for (int p = 0; p < RUN; p++) {
@@ -128,17 +130,17 @@ SHG_INLINE void paint_run(const run_clouds *restrict run, const task *t, int64_t
             rows[2 * channels * p + i] =
                 values[p * channels + i % channels] * run->weights[last][i / channels][p];
     }
-    real *field = t->field;
+    double *sums = t->sums;
     for (int p = 0; p < RUN; p++) {
-        const two *row = (const two *)rows + p * channels;
+        const two_sums *row = (const two_sums *)rows + p * channels;
         SHG_CLOUD_UNROLL
         for (int side = 0; side < 2; side++) {
             int64_t plane = run->cells[0][side][p] | ~run->plain[p];
             if ((uint64_t)(plane - low) >= (uint64_t)(high - low)) continue;
             SHG_CLOUD_UNROLL
             for (int k = side; k < 1 << last; k += 2) {
-                two *cells = (two *)(field + run->offsets[k][p]);
-                real weight = weights[k][p];
+                two_sums *cells = (two_sums *)(sums + run->offsets[k][p]);
+                double weight = weights[k][p];
                 SHG_CLOUD_UNROLL
                 for (int c = 0; c < channels; c++) cells[c] += row[c] * weight;
             }

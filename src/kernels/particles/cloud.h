@@ -1,4 +1,4 @@
-/* One particle's cloud, for the CPU and CUDA, in a file that has defined SHG_REAL. With a constant
+/* One particle's cloud, for the CPU and CUDA. With a constant
  * number of axes, every loop here unrolls. */
 #ifndef SHG_KERNELS_PARTICLES_CLOUD_H
 #define SHG_KERNELS_PARTICLES_CLOUD_H
@@ -11,7 +11,8 @@
 #define SHG_CLOUD shg_cloud<real>
 #define SHG_CLOUD_UNROLL /* nvcc needs no telling */
 #else
-typedef SHG_REAL real;
+#include "kernels/cpu/real.h"
+typedef shg_real_t real;
 #define SHG_CLOUD_FN SHG_SHARED
 #define SHG_CLOUD_TYPE
 #define SHG_CLOUD struct shg_cloud

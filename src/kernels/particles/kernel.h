@@ -22,8 +22,9 @@ typedef struct {
 
 /* What the kernel does, and its blocks. Absent values are all 1. */
 typedef enum {
-    /* field, positions, values. Adds each near particle into the field, which is dense. The sums do
-     * not depend on the number of threads. */
+    /* field, positions, values. Adds each near particle into the field, which is dense. The sums
+     * keep their accuracy however many terms they have, and do not depend on the number of threads.
+     */
     SHG_CIC_PAINT,
     /* values, positions, field. A far particle reads zero. */
     SHG_CIC_READ,
@@ -107,8 +108,6 @@ SHG_SHARED double shg_cic_from_fixed(shg_cic_fixed fixed, int64_t high, int64_t 
     return ((double)high + (double)low / fixed.fine) / fixed.scale;
 }
 
-SHG_DECLARE_TUNED(shg_cpu_cic_f32);
-SHG_DECLARE_TUNED(shg_cpu_cic_f64);
 shg_kernel_fn shg_cuda_cic;
 
 SHG_END_DECLS

@@ -66,11 +66,11 @@ template <typename T> static void pick(shg_device *device, const shg_block *bloc
             return;
         }
         shg_tap_range readers = shg_readers_of(&taps, &from, to.first + e.row);
-        T sum = 0;
+        double sum = 0;
         for (int64_t o = readers.begin; o < readers.end; o++)
             if (winner(taps, inputs, key_lane, from.first + o) == e.row)
                 sum += lane[o * from.width];
-        out[i] = sum;
+        out[i] = (T)sum;
     });
 }
 

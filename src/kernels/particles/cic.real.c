@@ -1,15 +1,15 @@
-/* The loops over particles, for a file that has defined SHG_REAL.
+/* The CPU's loops over particles.
  *
  * To paint, each thread owns a slab of the field and visits, in order, the runs of particles that
- * touch it. So there are no atomics and no copies of the field, and each sum has one order. */
-#ifndef SHG_KERNELS_PARTICLES_CIC_LOOPS_H
-#define SHG_KERNELS_PARTICLES_CIC_LOOPS_H
-
+ * touch it. So there are no atomics, and each sum has one order. A float32 field is summed in a
+ * float64 copy, since any number of particles may crowd into one cell. */
 #include <stdlib.h>
 
+#include "kernels/cpu/arena.h"
+#include "kernels/cpu/parallel.h"
 #include "kernels/particles/cic_runs.h"
 
-enum { PARTICLES_A_THREAD = 2048 };
+enum { COST = 32 }; /* of a particle */
 
 /* Planes [low, high) of the field. */
 typedef struct {
@@ -22,7 +22,7 @@ SHG_INLINE void paint_one(const task *t, int64_t p, span planes, int axes) {
     for (int k = 0; k < 1 << axes; k++) {
         int64_t plane = cloud.offsets[0][k & 1];
         if (plane < planes.low * t->strides[0] || plane >= planes.high * t->strides[0]) continue;
-        real *cell = t->field + shg_corner_offset(&cloud, k, axes);
+        double *cell = t->sums + shg_corner_offset(&cloud, k, axes);
         real weight = shg_corner_weight(&cloud, k, axes);
         for (int64_t c = 0; c < t->channels; c++)
             cell[c] += (t->values ? t->values[p * t->channels + c] : 1) * weight;
@@ -107,49 +107,85 @@ static bool may_have_far(const task *t, int64_t run) {
     return false;
 }
 
-static shg_status paint(shg_device *device, const task *t, int64_t planes) {
-    int64_t runs = shg_ceil_div(t->particles, RUN);
-    int slabs = (int)shg_min_i64(t->threads, planes);
-    for (int64_t run = 0; run < runs && slabs == 1; run++) visit_run(t, run, (span){0, planes});
-    if (slabs <= 1) return SHG_OK;
-    shg_buffer *scratch = shg_device_allocate(device, (size_t)runs * sizeof(span));
-    if (!scratch) return SHG_ERR_MEMORY;
-    span *spans = scratch->data;
-#pragma omp parallel num_threads(t->threads)
-    {
-#pragma omp for schedule(static)
-        for (int64_t run = 0; run < runs; run++) spans[run] = span_of(t, run, 0);
-#pragma omp for schedule(static)
-        for (int slab = 0; slab < slabs; slab++) {
-            span own = {shg_even_offset(planes, slabs, slab),
-                        shg_even_offset(planes, slabs, slab + 1)};
-            for (int64_t run = 0; run < runs; run++)
-                if (spans[run].low < own.high && spans[run].high > own.low) visit_run(t, run, own);
-        }
-    }
-    shg_device_free(device, scratch);
-    return SHG_OK;
+typedef struct {
+    task t;
+    int64_t runs;
+    span *spans;             /* of each run, if threads share the painting */
+    int64_t *cells;          /* the result of SHG_CIC_CELLS */
+    shg_cic_survey *surveys; /* one for each thread */
+} job;
+
+static void find_spans(int64_t first, int64_t end, int thread, const void *arg) {
+    (void)thread;
+    const job *j = arg;
+    for (int64_t run = first; run < end; run++) j->spans[run] = span_of(&j->t, run, 0);
 }
 
-static void survey(const task *t, shg_cic_survey *counts) {
-    int64_t at[SHG_CIC_REACH + 2] = {0}, elements = t->particles * t->axes, bad = 0;
-#pragma omp parallel for num_threads(t->threads) reduction(+ : at, bad) schedule(static)
-    for (int64_t run = 0; run < shg_ceil_div(t->particles, RUN); run++) {
+static void paint_slab(int64_t low, int64_t high, int thread, const void *arg) {
+    (void)thread;
+    const job *j = arg;
+    const task *t = &j->t;
+    int64_t first = low * t->strides[0], end = high * t->strides[0];
+    bool widened = (void *)t->sums != t->field;
+    for (int64_t i = first; widened && i < end; i++) t->sums[i] = t->field[i];
+    for (int64_t run = 0; run < j->runs; run++)
+        if (!j->spans || (j->spans[run].low < high && j->spans[run].high > low))
+            visit_run(t, run, (span){low, high});
+    for (int64_t i = first; widened && i < end; i++) t->field[i] = (real)t->sums[i];
+}
+
+static void paint(job *j, shg_arena *arena, int threads, const shg_block *field) {
+    if (j->runs == 0 || shg_block_count(field) == 0) return;
+    j->t.sums =
+        SHG_BY_PRECISION(SHG_ARENA_ARRAY(arena, double, shg_block_count(field)), field->data);
+    if (threads > 1) j->spans = SHG_ARENA_ARRAY(arena, span, j->runs);
+    if (arena->failed) return;
+    if (j->spans) shg_parallel_for(threads, j->runs, find_spans, j);
+    shg_parallel_for(threads, field->shape[0], paint_slab, j);
+}
+
+static void survey_runs(int64_t first, int64_t end, int thread, const void *arg) {
+    const job *j = arg;
+    const task *t = &j->t;
+    shg_cic_survey own = j->surveys[thread];
+    for (int64_t run = first; run < end; run++) {
         const real *positions = t->positions + run * RUN * t->axes;
-        int count = run_length(t, run), found = 0;
-        for (int i = 0; i < count * t->axes; i++) found += !isfinite(positions[i]);
-        bad += found;
+        int count = run_length(t, run), bad = 0;
+        for (int i = 0; i < count * t->axes; i++) bad += !isfinite(positions[i]);
+        for (int i = 0; bad && i < count * t->axes; i++)
+            if (!isfinite(positions[i]))
+                own.first_bad = shg_min_i64(own.first_bad, run * RUN * t->axes + i);
         if (!may_have_far(t, run)) continue;
         for (int64_t p = 0; p < count; p++) {
             int64_t distance = shg_cloud_distance(&t->params, positions + p * t->axes, t->axes);
-            if (distance > 0) at[shg_min_i64(distance, SHG_CIC_REACH + 1)]++;
+            for (int w = 0; w <= SHG_CIC_REACH && w < distance; w++) own.beyond[w]++;
         }
     }
-    for (int64_t w = SHG_CIC_REACH, beyond = 0; w >= 0; w--)
-        counts->beyond[w] = beyond += at[w + 1];
-    counts->first_bad = bad ? 0 : elements;
-    while (counts->first_bad < elements && isfinite(t->positions[counts->first_bad]))
-        counts->first_bad++;
+    j->surveys[thread] = own;
+}
+
+static void survey(job *j, shg_arena *arena, int threads, shg_cic_survey *all) {
+    *all = (shg_cic_survey){.first_bad = j->t.particles * j->t.axes};
+    j->surveys = SHG_ARENA_ARRAY(arena, shg_cic_survey, threads);
+    if (!j->surveys) return;
+    for (int i = 0; i < threads; i++) j->surveys[i] = *all;
+    shg_parallel_for(threads, j->runs, survey_runs, j);
+    for (int i = 0; i < threads; i++) {
+        all->first_bad = shg_min_i64(all->first_bad, j->surveys[i].first_bad);
+        for (int w = 0; w <= SHG_CIC_REACH; w++) all->beyond[w] += j->surveys[i].beyond[w];
+    }
+}
+
+static void find_far_cells(int64_t first, int64_t end, int thread, const void *arg) {
+    (void)thread;
+    const job *j = arg;
+    for (int64_t p = first; p < end; p++)
+        j->cells[p] = shg_cloud_far_cell(&j->t.params, j->t.positions + p * j->t.axes, j->t.axes);
+}
+
+static void read_runs(int64_t first, int64_t end, int thread, const void *arg) {
+    (void)thread;
+    for (int64_t run = first; run < end; run++) visit_run(arg, run, (span){0, 0});
 }
 
 static void set_field(task *t, const shg_block *field, const shg_block *values) {
@@ -163,31 +199,28 @@ static void set_field(task *t, const shg_block *field, const shg_block *values) 
                       field->shape[a] * llabs(field->strides[a]) < SMALL;
 }
 
-static shg_status run_job(shg_device *device, const shg_block *blocks,
-                          const shg_cic_params *params) {
-    task t = {.params = *params,
-              .particles = blocks[1].shape[0],
-              .axes = (int)blocks[1].shape[1],
-              .positions = blocks[1].data};
-    t.threads = (int)shg_min_i64(device->threads, 1 + t.particles / PARTICLES_A_THREAD);
+SHG_REAL_KERNEL(shg_cpu_cic, blocks[1].dtype)
+(shg_device *device, const shg_block *blocks, const void *raw) {
+    const shg_cic_params *params = raw;
+    job j = {.t = {.params = *params,
+                   .particles = blocks[1].shape[0],
+                   .axes = (int)blocks[1].shape[1],
+                   .positions = blocks[1].data,
+                   .result = blocks[0].data},
+             .runs = shg_ceil_div(blocks[1].shape[0], RUN),
+             .cells = blocks[0].data};
+    int threads = shg_threads_for(device, (double)j.t.particles * COST);
+    shg_arena arena = {.device = device};
     if (params->job == SHG_CIC_SURVEY) {
-        survey(&t, blocks[0].data);
+        survey(&j, &arena, threads, blocks[0].data);
     } else if (params->job == SHG_CIC_CELLS) {
-        int64_t *cells = blocks[0].data;
-#pragma omp parallel for num_threads(t.threads) schedule(static)
-        for (int64_t p = 0; p < t.particles; p++)
-            cells[p] = shg_cloud_far_cell(params, t.positions + p * t.axes, t.axes);
+        shg_parallel_for(threads, j.t.particles, find_far_cells, &j);
     } else if (params->job == SHG_CIC_PAINT) {
-        set_field(&t, &blocks[0], &blocks[2]);
-        return paint(device, &t, blocks[0].shape[0]);
+        set_field(&j.t, &blocks[0], &blocks[2]);
+        paint(&j, &arena, threads, &blocks[0]);
     } else {
-        set_field(&t, &blocks[2], &blocks[params->job == SHG_CIC_READ ? 0 : 3]);
-        t.result = blocks[0].data;
-#pragma omp parallel for num_threads(t.threads) schedule(static)
-        for (int64_t run = 0; run < shg_ceil_div(t.particles, RUN); run++)
-            visit_run(&t, run, (span){0, 0});
+        set_field(&j.t, &blocks[2], &blocks[params->job == SHG_CIC_READ ? 0 : 3]);
+        shg_parallel_for(threads, j.runs, read_runs, &j.t);
     }
-    return SHG_OK;
+    return shg_arena_close(&arena);
 }
-
-#endif
