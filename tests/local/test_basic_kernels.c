@@ -88,27 +88,14 @@ static void random_parts_match_the_whole(void **state) {
     }
 }
 
-static bool gives_bool(shg_map_fn fn) {
-    return fn == SHG_MAP_ISFINITE || (fn >= SHG_MAP_EQUAL && fn <= SHG_MAP_LESS_EQUAL);
-}
-
-static bool takes(shg_map_fn fn, shg_dtype dtype) {
-    bool any = fn == SHG_MAP_ISFINITE || fn == SHG_MAP_EQUAL || fn == SHG_MAP_NOT_EQUAL ||
-               fn == SHG_MAP_WHERE;
-    bool ring = fn == SHG_MAP_NEG || fn == SHG_MAP_ABS || fn == SHG_MAP_SQUARE ||
-                fn == SHG_MAP_SCALE || fn == SHG_MAP_SHIFT || fn == SHG_MAP_ADD ||
-                fn == SHG_MAP_SUB || fn == SHG_MAP_MUL;
-    bool ordered = fn == SHG_MAP_MINIMUM || fn == SHG_MAP_MAXIMUM || gives_bool(fn);
-    if (shg_is_real(dtype)) return fn != SHG_MAP_CONJ;
-    if (shg_is_complex(dtype))
-        return any || ring || fn == SHG_MAP_EXP || fn == SHG_MAP_CONJ || fn == SHG_MAP_DIV;
-    return any || ordered || (dtype == SHG_I64 && (ring || fn == SHG_MAP_CLAMP));
-}
-
 static pair map_one(const shg_map_params *p, const array *xs, int64_t i) {
     int arity = shg_map_arity(p->fn);
     pair x = element(&xs[1], i), y = element(&xs[arity > 1 ? 2 : 1], i);
     if (p->fn == SHG_MAP_WHERE) return x.re != 0 ? y : element(&xs[3], i);
+    if (!shg_is_float(xs[1].block.dtype))
+        return (pair){(double)shg_map_integer(p->fn, (int64_t)x.re, (int64_t)y.re,
+                                              shg_saturate(p->a), shg_saturate(p->b)),
+                      0};
     if (!shg_is_complex(xs[1].block.dtype) && p->fn != SHG_MAP_COMPLEX)
         return (pair){shg_map_real(p->fn, x.re, y.re, p->a, p->b), 0};
     double out[2];
@@ -121,18 +108,16 @@ static void check_map(rig *r, shg_map_fn fn, shg_dtype dtype, int trial) {
     static const double powers[] = {2, 0.5, -1, 3, 1.7, -0.5, 0, 1, -2, 4};
     shg_map_params params = {.fn = fn, .a = fn == SHG_MAP_POW ? powers[trial % 10] : -2, .b = 3};
     shg_dims shape = random_shape(r, fn == SHG_MAP_MUL && trial == 0 ? 100000 : 600);
-    shg_dtype types[] = {dtype, fn == SHG_MAP_WHERE ? SHG_BOOL : dtype, dtype, dtype};
-    if (gives_bool(fn)) types[0] = SHG_BOOL;
-    if (fn == SHG_MAP_COMPLEX) types[0] = shg_complex_dtype(dtype);
-    if (shg_is_complex(dtype) && fn == SHG_MAP_ABS) types[0] = shg_real_dtype(dtype);
-    if (shg_is_complex(dtype) && (fn == SHG_MAP_MUL || fn == SHG_MAP_DIV) && trial % 2)
+    shg_dtype types[] = {shg_map_result_dtype(fn, dtype), fn == SHG_MAP_WHERE ? SHG_BOOL : dtype,
+                         dtype, dtype};
+    if (shg_is_complex(dtype) && shg_map_has(fn, SHG_ON_COMPLEX_BY_REAL) && trial % 2)
         types[2] = shg_real_dtype(dtype);
     int count = 1 + shg_map_arity(fn);
     array xs[4];
     for (int i = 0; i < count; i++) {
         xs[i] = random_array(r, types[i], shape, i > 0);
         /* A huge gradient would only magnify an error that is fine for the derivative. */
-        bool gradient = i == 1 && fn >= SHG_MAP_TANH_GRAD;
+        bool gradient = i == 1 && count == 3 && fn >= SHG_MAP_TANH_GRAD && fn <= SHG_MAP_ERF_GRAD;
         if (shg_is_real(dtype) && i > 0 && trial % 2 && !gradient) add_special_values(r, &xs[i]);
     }
     run_kernel(r, &shg_kernel_map, xs, count, &params);
@@ -145,7 +130,7 @@ static void check_map(rig *r, shg_map_fn fn, shg_dtype dtype, int trial) {
 static void maps_match_single_elements(void **state) {
     for (shg_map_fn fn = 0; fn < SHG_MAP_COUNT; fn++)
         for (int t = 0; t < SHG_LENGTH(ALL_TYPES); t++)
-            for (int trial = 0; trial < 10 && takes(fn, ALL_TYPES[t]); trial++)
+            for (int trial = 0; trial < 10 && shg_map_takes(fn, ALL_TYPES[t]); trial++)
                 check_map(*state, fn, ALL_TYPES[t], trial);
 }
 

@@ -1,5 +1,6 @@
 /* Copies between any strides and types. */
 #include "kernels/cpu/basic.h"
+#include "kernels/cpu/rows.h"
 #include "kernels/elementwise/scalar.h"
 
 enum { SHORT_ROW = 8 };
@@ -40,99 +41,77 @@ static void move_elements(shg_matrix to, shg_matrix from, int64_t rows, int64_t 
     }
 }
 
+/* Elements of 4, 8 or 16 bytes move as floats. */
 static void move_rows(shg_matrix to, shg_matrix from, int64_t rows, int64_t cols) {
-    int64_t size = shg_dtype_size(to.dtype), bytes = cols * size, vector = sizeof(shg_vec);
-    for (int64_t r = 0; r < rows; r++) {
-        char *out = (char *)to.data + r * to.row_step * size;
-        const char *in = (const char *)from.data + r * from.row_step * size;
-        if (bytes < vector) {
-            memcpy(out, in, (size_t)bytes);
-            continue;
-        }
-        for (int64_t at = 0; at < bytes - vector; at += vector)
-            shg_vstore((float *)(out + at), shg_vload((const float *)(in + at)));
-        memcpy(out + bytes - vector, in + bytes - vector, sizeof(shg_vec));
-    }
-}
-
-#if SHG_LANES >= 8
-/* Both transpose a square whose side is 32 bytes. Steps count floats. */
-SHG_INLINE void transpose_8x8(float *to, int64_t to_step, const float *from, int64_t from_step) {
-    shg_transpose_8x4(to, to_step, from, from_step);
-    shg_transpose_8x4(to + 4 * to_step, to_step, from + 4, from_step);
-}
-
-SHG_INLINE void transpose_4x4(float *to, int64_t to_step, const float *from, int64_t from_step) {
-    for (int64_t half = 0; half < 4; half += 2) {
-        const float *at = from + 2 * half;
-        __m256 even = shg_vload_halves(at, at + 2 * from_step);
-        __m256 odd = shg_vload_halves(at + from_step, at + 3 * from_step);
-        _mm256_storeu_ps(to + half * to_step, _mm256_shuffle_ps(even, odd, 0x44));
-        _mm256_storeu_ps(to + (half + 1) * to_step, _mm256_shuffle_ps(even, odd, 0xEE));
-    }
-}
-
-/* `to` has dense rows and `from` dense columns. The last squares overlap their neighbours. */
-SHG_INLINE void transpose_squares(shg_matrix to, shg_matrix from, int64_t rows, int64_t cols,
-                                  int64_t floats) {
-    int64_t side = 8 / floats, to_step = to.row_step * floats, from_step = from.col_step * floats;
-    for (int64_t col = 0; col < cols; col += side) {
-        int64_t c = shg_min_i64(col, cols - side);
-        for (int64_t row = 0; row < rows; row += side) {
-            int64_t r = shg_min_i64(row, rows - side);
-            float *out = (float *)to.data + r * to_step + c * floats;
-            const float *in = (const float *)from.data + c * from_step + r * floats;
-            if (floats == 1)
-                transpose_8x8(out, to_step, in, from_step);
-            else
-                transpose_4x4(out, to_step, in, from_step);
-        }
-    }
-}
-#endif
-
-static void move_transposed(shg_matrix to, shg_matrix from, int64_t rows, int64_t cols) {
-#if SHG_LANES >= 8
-    int64_t size = shg_dtype_size(to.dtype), shorter = shg_min_i64(rows, cols);
-    if (size == 4 && shorter >= 8)
-        transpose_squares(to, from, rows, cols, 1);
-    else if (size == 8 && shorter >= 4)
-        transpose_squares(to, from, rows, cols, 2);
+    int64_t floats = shg_dtype_size(to.dtype) / (int64_t)sizeof(float);
+    if (floats > 0)
+        shg_pack(to.data, to.row_step * floats, from.data, rows, cols * floats,
+                 from.row_step * floats, 1);
     else
-#endif
+        for (int64_t r = 0; r < rows; r++)
+            memcpy(shg_matrix_at(&to, r, 0), shg_matrix_at(&from, r, 0), (size_t)cols);
+}
+
+/* The float64 build of shg_pack(), which moves any elements of 8 bytes. */
+void SHG_THIS_ISA(shg_pack_f64)(double *to, int64_t pitch, const double *from, int64_t rows,
+                                int64_t columns, int64_t row_step, int64_t column_step);
+
+/* `to` has dense rows, and `from` dense columns. */
+static void move_transposed(shg_matrix to, shg_matrix from, int64_t rows, int64_t cols) {
+    int64_t size = shg_dtype_size(to.dtype);
+    bool aligned = ((uintptr_t)to.data | (uintptr_t)from.data) % sizeof(double) == 0;
+    if (size == sizeof(float) && cols >= SHORT_ROW)
+        shg_pack(to.data, to.row_step, from.data, rows, cols, 1, from.col_step);
+    else if (size == sizeof(double) && cols >= SHORT_ROW && aligned)
+        SHG_THIS_ISA(shg_pack_f64)(to.data, to.row_step, from.data, rows, cols, 1, from.col_step);
+    else
         move_elements(to, from, rows, cols);
 }
 
-SHG_INLINE void convert_as(shg_matrix to, shg_dtype to_type, shg_matrix from, shg_dtype from_type,
-                           int64_t rows, int64_t cols) {
-    for (int64_t r = 0; r < rows; r++) {
-        void *restrict out = shg_matrix_at(&to, r, 0);
-        const void *restrict in = shg_matrix_at(&from, r, 0);
-        if (to.col_step == 1 && from.col_step == 1)
-            for (int64_t c = 0; c < cols; c++) shg_convert(out, to_type, c, in, from_type, c);
-        else
-            for (int64_t c = 0; c < cols; c++)
-                shg_convert(out, to.dtype, c * to.col_step, in, from.dtype, c * from.col_step);
+#define EACH_TYPE(CASE)                                                                            \
+    CASE(SHG_F32) CASE(SHG_F64) CASE(SHG_C64) CASE(SHG_C128) CASE(SHG_I64) CASE(SHG_BOOL)
+
+/* Each pair of types gets a loop of its own, which the compiler vectorises. */
+SHG_INLINE void convert_dense_to(void *restrict to, shg_dtype to_type, const void *restrict from,
+                                 shg_dtype from_type, int64_t count) {
+    switch (from_type) {
+#define FROM(type)                                                                                 \
+    case type:                                                                                     \
+        for (int64_t i = 0; (type) != to_type && i < count; i++)                                   \
+            shg_convert(to, to_type, i, from, type, i);                                            \
+        break;
+        EACH_TYPE(FROM)
     }
 }
 
-/* The common pairs of types get loops of their own. */
+static void convert_dense(void *to, shg_dtype to_type, const void *from, shg_dtype from_type,
+                          int64_t count) {
+    switch (to_type) {
+#define TO(type)                                                                                   \
+    case type: convert_dense_to(to, type, from, from_type, count); break;
+        EACH_TYPE(TO)
+    }
+}
+
+/* A row that is not dense passes through a dense buffer. */
 static void convert(shg_matrix to, shg_matrix from, int64_t rows, int64_t cols) {
-#define EITHER_WAY(A, B)                                                                           \
-    if (to.dtype == (A) && from.dtype == (B))                                                      \
-        convert_as(to, A, from, B, rows, cols);                                                    \
-    else if (to.dtype == (B) && from.dtype == (A))                                                 \
-        convert_as(to, B, from, A, rows, cols);                                                    \
-    else
-    /* clang-format off */
-    EITHER_WAY(SHG_F32, SHG_F64)
-    EITHER_WAY(SHG_F32, SHG_C64)
-    EITHER_WAY(SHG_F32, SHG_BOOL)
-    EITHER_WAY(SHG_F64, SHG_BOOL)
-    EITHER_WAY(SHG_C64, SHG_C128)
-    convert_as(to, to.dtype, from, from.dtype, rows, cols);
-    /* clang-format on */
-#undef EITHER_WAY
+    enum { CHUNK = 512 };
+    union {
+        float singles[2 * CHUNK];
+        double doubles[2 * CHUNK];
+        int64_t integers[CHUNK];
+    } buffers[2];
+    for (int64_t r = 0; r < rows; r++)
+        for (int64_t c = 0; c < cols; c += CHUNK) {
+            int64_t count = shg_min_i64(CHUNK, cols - c);
+            shg_matrix out = {shg_matrix_at(&to, r, c), to.dtype, 0, to.col_step};
+            shg_matrix in = {shg_matrix_at(&from, r, c), from.dtype, 0, from.col_step};
+            shg_matrix dense_out = {out.col_step == 1 ? out.data : &buffers[0], to.dtype, 0, 1};
+            shg_matrix dense_in = {in.col_step == 1 ? in.data : &buffers[1], from.dtype, 0, 1};
+            if (in.col_step != 1) move_elements(dense_in, in, 1, count);
+            convert_dense(dense_out.data, to.dtype, dense_in.data, from.dtype, count);
+            if (out.col_step != 1) move_elements(out, dense_out, 1, count);
+        }
 }
 
 void SHG_THIS_ISA(shg_copy_matrix)(shg_matrix to, shg_matrix from, int64_t rows, int64_t cols) {

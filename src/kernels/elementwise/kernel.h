@@ -3,6 +3,8 @@
 #ifndef SHG_KERNELS_ELEMENTWISE_KERNEL_H
 #define SHG_KERNELS_ELEMENTWISE_KERNEL_H
 
+#include <float.h>
+
 #include "device/device.h"
 
 SHG_BEGIN_DECLS
@@ -27,61 +29,88 @@ typedef struct {
     bool normal; /* else uniform in [0, 1) */
 } shg_random_params;
 
-/* x, y and z are the inputs; a and b the parameters. All blocks share a type unless noted.
- * Types taken: R real, C complex, I int64, B bool. */
+/* The functions that a map computes. functions.def has a row for each. */
 typedef enum {
-    SHG_MAP_NEG,    /* RCI */
-    SHG_MAP_ABS,    /* RCI; complex gives real */
-    SHG_MAP_SIGN,   /* R: -1, 0 or 1 */
-    SHG_MAP_SQUARE, /* RCI */
-    SHG_MAP_EXP,    /* RC */
-    SHG_MAP_CONJ,   /* C */
-    SHG_MAP_LOG,    /* R, and so on to SHG_MAP_SILU */
-    SHG_MAP_SQRT,
-    SHG_MAP_SIN,
-    SHG_MAP_COS,
-    SHG_MAP_ERF,
-    SHG_MAP_TANH,
-    SHG_MAP_SIGMOID,
-    SHG_MAP_RELU,
-    SHG_MAP_GELU,
-    SHG_MAP_SILU,
-    SHG_MAP_SCALE,    /* RCI: a x */
-    SHG_MAP_SHIFT,    /* RCI: x + a */
-    SHG_MAP_POW,      /* R: x to the power a */
-    SHG_MAP_CLAMP,    /* RI: min(max(x, a), b); NaN stays */
-    SHG_MAP_ISFINITE, /* RCIB, gives bool */
-    SHG_MAP_ADD,      /* RCI; the output may be x itself; cannot fail */
-    SHG_MAP_SUB,      /* RCI */
-    SHG_MAP_MUL,      /* RCI; a complex x may have a real y of its precision */
-    SHG_MAP_DIV,      /* RC; likewise */
-    SHG_MAP_MINIMUM,  /* RIB; NaN wins */
-    SHG_MAP_MAXIMUM,
-    SHG_MAP_COMPLEX, /* R, gives complex: x + i y */
-    SHG_MAP_EQUAL,   /* RCIB, gives bool */
-    SHG_MAP_NOT_EQUAL,
-    SHG_MAP_LESS, /* RIB, gives bool */
-    SHG_MAP_LESS_EQUAL,
-    SHG_MAP_TANH_GRAD,    /* R: x (1 - y^2), with x the gradient and y the output */
-    SHG_MAP_SIGMOID_GRAD, /* R: x y (1 - y) */
-    SHG_MAP_RELU_GRAD,    /* R: y > 0 ? x : 0 */
-    SHG_MAP_GELU_GRAD,    /* R: x gelu'(y), with y the input */
-    SHG_MAP_SILU_GRAD,    /* R: x silu'(y) */
-    SHG_MAP_WHERE,        /* RCIB: x ? y : z, with a bool x */
+#define MAP(fn, inputs, formulas) fn,
+#define TEST MAP
+#include "kernels/elementwise/each_function.h"
     SHG_MAP_COUNT
 } shg_map_fn;
 
-static inline int shg_map_arity(shg_map_fn fn) {
-    return fn < SHG_MAP_ADD ? 1 : fn < SHG_MAP_WHERE ? 2 : 3;
-}
-
-/* Blocks: out, then the inputs, all of one shape. */
+/* Blocks: out, then the inputs, all of one shape. The inputs share a type that the function takes,
+ * but for SHG_MAP_WHERE's condition and SHG_ON_COMPLEX_BY_REAL's second. */
 extern const shg_kernel shg_kernel_map;
 typedef struct {
     shg_map_fn fn;
     int32_t reserved; /* so that ops' attributes have no padding */
     double a, b;
 } shg_map_params;
+
+/* The kinds of element that a function takes, and how. */
+enum {
+    SHG_ON_BOOL = 1,
+    SHG_ON_INTEGER = 2,
+    SHG_ON_REAL = 4,
+    SHG_ON_COMPLEX = 8,
+    SHG_ON_ANY = 15,
+    SHG_ON_PARTS = 16,           /* a complex number is two real ones */
+    SHG_ON_COMPLEX_BY_REAL = 32, /* a complex x may have a real y of its precision */
+    SHG_ON_COMPLEX_TO_REAL = 64  /* a complex x gives a real result */
+};
+
+typedef struct {
+    int inputs;
+    bool gives_bool;
+    unsigned forms; /* SHG_ON_ bits */
+} shg_map_traits;
+
+#ifdef __cplusplus
+constexpr
+#endif
+    static const shg_map_traits shg_map_table[] = {
+#define MAP(fn, inputs, ...) {inputs, false, 0 __VA_ARGS__},
+#define TEST(fn, inputs, ...) {inputs, true, 0 __VA_ARGS__},
+#define ON_REAL(formula) | SHG_ON_REAL
+#define ON_COMPLEX(formula) | SHG_ON_COMPLEX
+#define ON_PARTS | SHG_ON_COMPLEX | SHG_ON_PARTS
+#define ON_COMPLEX_BY_REAL(formula) | SHG_ON_COMPLEX_BY_REAL
+#define ON_COMPLEX_TO_REAL(formula) | SHG_ON_COMPLEX | SHG_ON_COMPLEX_TO_REAL
+#define ON_INTEGER(formula) | SHG_ON_INTEGER
+#define ON_BOOL(formula) | SHG_ON_BOOL
+#define ON_INTEGER_OR_BOOL(formula) | SHG_ON_INTEGER | SHG_ON_BOOL
+#define MOVES(types) | (types)
+#include "kernels/elementwise/each_function.h"
+};
+
+static inline int shg_map_arity(shg_map_fn fn) {
+    return shg_map_table[fn].inputs;
+}
+
+/* Whether `fn` has any of the SHG_ON_ bits in `forms`. */
+static inline bool shg_map_has(shg_map_fn fn, unsigned forms) {
+    return (shg_map_table[fn].forms & forms) != 0;
+}
+
+static inline bool shg_map_takes(shg_map_fn fn, shg_dtype dtype) {
+    if (shg_is_float(dtype))
+        return shg_map_has(fn, shg_is_real(dtype) ? SHG_ON_REAL : SHG_ON_COMPLEX);
+    return shg_map_has(fn, dtype == SHG_BOOL ? SHG_ON_BOOL : SHG_ON_INTEGER);
+}
+
+/* The output's type, for inputs of a type that `fn` takes. */
+static inline shg_dtype shg_map_result_dtype(shg_map_fn fn, shg_dtype dtype) {
+    if (shg_map_table[fn].gives_bool) return SHG_BOOL;
+    if (fn == SHG_MAP_COMPLEX) return shg_complex_dtype(dtype);
+    bool to_real = shg_is_complex(dtype) && shg_map_has(fn, SHG_ON_COMPLEX_TO_REAL);
+    return to_real ? shg_real_dtype(dtype) : dtype;
+}
+
+/* A factor beyond float32's range may still give a product within it, so SHG_MAP_SCALE then
+ * multiplies in double. */
+static inline bool shg_map_needs_double(const shg_map_params *params) {
+    double size = params->a < 0 ? -params->a : params->a;
+    return params->fn == SHG_MAP_SCALE && size != 0 && !(size >= FLT_MIN && size <= FLT_MAX);
+}
 
 SHG_END_DECLS
 

@@ -1,5 +1,5 @@
-/* Elementwise maps. An operand whose rows are not dense, or not of the type that the arithmetic
- * takes, passes through a buffer in cache, so each function needs only a loop over dense rows. */
+/* Elementwise maps. An operand whose rows are not dense passes through a buffer in cache, so each
+ * function needs only a loop over dense rows. */
 #include "kernels/elementwise/map.h"
 #include "kernels/elementwise/scalar.h"
 
@@ -7,8 +7,7 @@ enum { SHORT_ROW = 2 * SHG_LANES };
 
 typedef struct {
     const shg_map_params *params;
-    int count;                        /* of operands, the output included */
-    shg_dtype types[SHG_WALK_BLOCKS]; /* as `row` takes them */
+    int count; /* of operands, the output included */
     shg_map_row *row;
 } map_job;
 
@@ -19,73 +18,82 @@ typedef union {
     int64_t integers[SHG_TILE_ELEMENTS];
 } buffer;
 
-static void real_row(const shg_map_params *params, void *const *data, int64_t count) {
-    double *out = data[0], a = params->a, b = params->b;
-    const double *x = data[1], *y = data[2];
+/* The loop of one formula on inputs of `type`, which the compiler vectorises. */
+#define EACH_INTEGER(type, formula)                                                                \
+    for (int64_t i = 0; i < count; i++) {                                                          \
+        int64_t x = ((const type *)xs)[i], y = ((const type *)ys)[i];                              \
+        uint64_t u = (uint64_t)x, v = (uint64_t)y;                                                 \
+        (void)u, (void)v;                                                                          \
+        out[i] = (formula);                                                                        \
+    }
+
+#define CASE(fn, out_type, ...)                                                                    \
+    case fn: {                                                                                     \
+        out_type *out = data[0]; /* NOLINT(bugprone-macro-parentheses) */                          \
+        (void)out;                                                                                 \
+        __VA_ARGS__;                                                                               \
+        break;                                                                                     \
+    }
+
+static void integer_row(const shg_map_params *params, void *const *data, int64_t count) {
+    const void *xs = data[1], *ys = data[shg_map_arity(params->fn)];
+    int64_t a = shg_saturate(params->a), b = shg_saturate(params->b);
     switch (params->fn) {
-#define CASE(fn)                                                                                   \
-    case fn:                                                                                       \
-        for (int64_t i = 0; i < count; i++) out[i] = shg_map_real(fn, x[i], y[i], a, b);           \
-        break;
-        SHG_EACH_MAP(CASE)
-#undef CASE
+#define MAP(fn, inputs, formulas) CASE(fn, int64_t, formulas)
+#define TEST(fn, inputs, formulas) CASE(fn, uint8_t, formulas)
+#define ON_INTEGER(formula) EACH_INTEGER(int64_t, (int64_t)(formula))
+#define ON_INTEGER_OR_BOOL ON_INTEGER
+#include "kernels/elementwise/each_function.h"
     default: break;
     }
 }
 
-static void integer_row(const shg_map_params *params, void *const *data, int64_t count) {
-    int64_t *out = data[0], a = shg_saturate(params->a), b = shg_saturate(params->b);
-    const int64_t *x = data[1], *y = data[2];
-    for (int64_t i = 0; i < count; i++) out[i] = shg_map_integer(params->fn, x[i], y[i], a, b);
-}
-
-static void complex_row(const shg_map_params *params, void *const *data, int64_t count) {
-    double *out = data[0];
-    const double *x = data[1], *y = data[2];
-    for (int64_t i = 0; i < 2 * count; i += 2)
-        shg_map_complex(params->fn, out + i, x + i, y + i, false, params->a);
-}
-
-static void complex_by_real_row(const shg_map_params *params, void *const *data, int64_t count) {
-    double *out = data[0];
-    const double *x = data[1], *y = data[2];
-    for (int64_t i = 0; i < count; i++)
-        shg_map_complex(params->fn, out + 2 * i, x + 2 * i, (double[]){y[i], 0}, true, params->a);
+static void bool_row(const shg_map_params *params, void *const *data, int64_t count) {
+    const void *xs = data[1], *ys = data[shg_map_arity(params->fn)];
+    switch (params->fn) {
+#define MAP(fn, inputs, formulas) CASE(fn, uint8_t, formulas)
+#define TEST MAP
+#define ON_BOOL(formula) EACH_INTEGER(uint8_t, formula)
+#define ON_INTEGER_OR_BOOL ON_BOOL
+#include "kernels/elementwise/each_function.h"
+    default: break;
+    }
 }
 
 #define WHERE_ROW(name, type)                                                                      \
     static void name(const shg_map_params *params, void *const *data, int64_t count) {             \
         (void)params;                                                                              \
-        const uint8_t *chosen = data[1];                                                           \
+        void *out = data[0];                                                                       \
+        const uint8_t *conditions = data[1];                                                       \
+        const void *ys = data[2], *zs = data[3];                                                   \
         for (int64_t i = 0; i < count; i++) {                                                      \
-            type y = ((const type *)data[2])[i], z = ((const type *)data[3])[i];                   \
-            ((type *)data[0])[i] = chosen[i] ? y : z;                                              \
+            type y = ((const type *)ys)[i], z = ((const type *)zs)[i];                             \
+            ((type *)out)[i] = conditions[i] ? y : z;                                              \
         }                                                                                          \
     }
-WHERE_ROW(where_float_row, float)
-WHERE_ROW(where_double_row, double)
-WHERE_ROW(where_integer_row, int64_t)
-WHERE_ROW(where_complex_row, double _Complex)
+WHERE_ROW(integer_where_row, int64_t)
+WHERE_ROW(bool_where_row, uint8_t)
 
-/* The loop that serves any function, in the widest type of the operands' kind. */
-static void choose_wide(map_job *job, const shg_block *blocks) {
-    bool where = job->params->fn == SHG_MAP_WHERE;
-    shg_dtype in = blocks[where ? 2 : 1].dtype, wide = shg_is_real(in) ? SHG_F64 : SHG_I64;
-    if (shg_is_complex(in) || shg_is_complex(blocks[0].dtype)) wide = SHG_C128;
-    if (where && in == SHG_F32) wide = SHG_F32;
-    for (int i = 0; i < job->count; i++) job->types[i] = wide;
-    if (where) {
-        job->types[1] = SHG_BOOL;
-        job->row = wide == SHG_F32   ? where_float_row
-                   : wide == SHG_F64 ? where_double_row
-                   : wide == SHG_I64 ? where_integer_row
-                                     : where_complex_row;
-    } else if (shg_is_complex(in) && job->count == 3 && shg_is_real(blocks[2].dtype)) {
-        job->types[2] = SHG_F64;
-        job->row = complex_by_real_row;
-    } else {
-        job->row = wide == SHG_F64 ? real_row : wide == SHG_I64 ? integer_row : complex_row;
-    }
+static void scale_in_double_row(const shg_map_params *params, void *const *data, int64_t count) {
+    float *out = data[0];
+    const float *x = data[1];
+    for (int64_t i = 0; i < count; i++) out[i] = (float)(params->a * x[i]);
+}
+
+static void scale_parts_in_double_row(const shg_map_params *params, void *const *data,
+                                      int64_t count) {
+    scale_in_double_row(params, data, 2 * count);
+}
+
+shg_map_row *SHG_THIS_ISA(shg_map_row_for)(const shg_map_params *params, const shg_dtype *dtypes) {
+    bool where = params->fn == SHG_MAP_WHERE;
+    shg_dtype dtype = dtypes[where ? 2 : 1];
+    if (dtype == SHG_I64) return where ? integer_where_row : integer_row;
+    if (dtype == SHG_BOOL) return where ? bool_where_row : bool_row;
+    if (shg_is_double(dtype)) return SHG_THIS_ISA(shg_float_row_for_f64)(params, dtypes);
+    if (shg_map_needs_double(params))
+        return shg_is_real(dtype) ? scale_in_double_row : scale_parts_in_double_row;
+    return SHG_THIS_ISA(shg_float_row_for_f32)(params, dtypes);
 }
 
 static void map_tile(const shg_tile *tile, const void *arg) {
@@ -97,15 +105,14 @@ static void map_tile(const shg_tile *tile, const void *arg) {
     for (int i = 0; i < job->count; i++) {
         used[i] = tile->of[i];
         bool dense = used[i].col_step == 1 && (!one_run || used[i].row_step == cols);
-        if (dense && used[i].dtype == job->types[i]) continue;
+        if (dense) continue;
         bool repeats = used[i].row_step == 0 && !one_run;
-        used[i] = (shg_matrix){&buffers[i], job->types[i], repeats ? 0 : cols, 1};
+        used[i] = (shg_matrix){&buffers[i], used[i].dtype, repeats ? 0 : cols, 1};
         if (i > 0) SHG_THIS_ISA(shg_copy_matrix)(used[i], tile->of[i], repeats ? 1 : rows, cols);
     }
     for (int64_t r = 0; r < (one_run ? 1 : rows); r++) {
         void *data[SHG_WALK_BLOCKS] = {0};
         for (int i = 0; i < job->count; i++) data[i] = shg_matrix_at(&used[i], r, 0);
-        if (job->count == 2) data[2] = data[1];
         job->row(job->params, data, one_run ? rows * cols : cols);
     }
     if (used[0].data == &buffers[0])
@@ -116,10 +123,11 @@ shg_status SHG_THIS_ISA(shg_cpu_map)(shg_device *device, const shg_block *blocks
                                      const void *params) {
     map_job job = {.params = params};
     job.count = 1 + shg_map_arity(job.params->fn);
-    for (int i = 0; i < job.count; i++) job.types[i] = blocks[i].dtype;
-    job.row = SHG_THIS_ISA(shg_single_row)(job.params, blocks);
-    bool tuned = job.row != NULL;
-    if (!tuned) choose_wide(&job, blocks);
-    shg_walk(device, blocks, job.count, tuned ? 1 : 4, map_tile, &job);
+    shg_dtype dtypes[SHG_WALK_BLOCKS] = {0};
+    for (int i = 0; i < job.count; i++) dtypes[i] = blocks[i].dtype;
+    job.row = SHG_THIS_ISA(shg_map_row_for)(job.params, dtypes);
+    /* Wider elements take longer, so fewer of them are worth the threads. */
+    int cost = (int)shg_max_i64(1, shg_dtype_size(dtypes[job.count - 1]) / 4);
+    shg_walk(device, blocks, job.count, cost, map_tile, &job);
     return SHG_OK;
 }

@@ -1,49 +1,59 @@
-/* What elementwise ops share. Each one is a row of this type and a backward rule. */
+/* What elementwise ops share. Each is a function from kernels/elementwise/functions.def and a VJP.
+ * The types that it takes and gives follow from that function's row. */
 #ifndef SHG_OPS_ELEMENTWISE_MAP_H
 #define SHG_OPS_ELEMENTWISE_MAP_H
 
 #include "autograd/op.h"
 #include "kernels/elementwise/kernel.h"
 
-/* The kinds of element that a function computes on. Another is promoted to the next one here. */
-enum { SHG_ON_BOOL = 1, SHG_ON_INT = 2, SHG_ON_REAL = 4, SHG_ON_COMPLEX = 8 };
-enum { SHG_ON_FLOAT = 12, SHG_ON_NUMBER = 14, SHG_ON_ORDERED = 7, SHG_ON_ANY = 15 };
-
-typedef enum { SHG_GIVES_SAME = 0, SHG_GIVES_REAL, SHG_GIVES_COMPLEX, SHG_GIVES_BOOL } shg_gives;
-
 typedef struct {
     shg_op op;
     shg_map_fn fn;
-    unsigned kinds;
-    shg_gives gives;
-    bool linear;      /* in all inputs together, so a pending sum may stay pending */
-    bool real_second; /* its kernel takes a complex first input with a real second */
+    bool linear; /* in all inputs together, so a pending sum may stay pending */
 } shg_map_op;
 
 /* Their attributes are a shg_map_params. */
 bool shg_map_rule(shg_call *call);
 void shg_map_forward(shg_call *call);
 
-/* The `op` of a row. */
-#define SHG_MAP_OP(op_name, backward_rule, saved)                                                  \
+/* A shg_map_op. After the SHG_SAVE_ bits that its VJP needs, `.linear = true` may follow. */
+#define SHG_MAP_OP(op_name, map_fn, op_vjp, ...)                                                   \
     {                                                                                              \
-        .name = (op_name), .rule = shg_map_rule, .forward = shg_map_forward,                       \
-        .vjp = (backward_rule), .saves = (saved)                                                   \
+        .fn = (map_fn), .op.name = (op_name), .op.rule = shg_map_rule,                             \
+        .op.forward = shg_map_forward, .op.vjp = (op_vjp), .op.saves = __VA_ARGS__                 \
     }
 
-shg_tensor shg_map_with(const shg_map_op *row, const shg_tensor *inputs, double a, double b);
+/* Applies the op, with the scalar parameters a and b. */
+shg_tensor shg_map_with(const shg_map_op *op, const shg_tensor *inputs, double a, double b);
 
-static inline shg_tensor shg_map1(const shg_map_op *row, shg_tensor x) {
-    return shg_map_with(row, &x, 0, 0);
+static inline shg_tensor shg_map1(const shg_map_op *op, shg_tensor x) {
+    return shg_map_with(op, &x, 0, 0);
 }
 
-static inline shg_tensor shg_map2(const shg_map_op *row, shg_tensor x, shg_tensor y) {
-    return shg_map_with(row, (shg_tensor[]){x, y}, 0, 0);
+static inline shg_tensor shg_map2(const shg_map_op *op, shg_tensor x, shg_tensor y) {
+    return shg_map_with(op, (shg_tensor[]){x, y}, 0, 0);
 }
 
-/* For backward rules: the conjugate, or `x` itself if it is real. */
+/* The rest is for VJPs, whose scope frees what these make. */
+static inline const shg_map_params *shg_map_params_of(const shg_vjp *back) {
+    return back->attrs;
+}
+
+/* The VJP of a function that is constant between its jumps. */
+void shg_zero_vjp(shg_vjp *back);
+
+/* The conjugate, or `x` itself if it is real. */
 static inline shg_tensor shg_conjugated(shg_tensor x) {
     return shg_is_complex(shg_dtype_of(x)) ? shg_conj(x) : x;
+}
+
+static inline shg_tensor shg_is_zero(shg_tensor x) {
+    return shg_equal(x, shg_scalar_like(x, 0));
+}
+
+/* `x`, but `value` where `condition` holds. */
+static inline shg_tensor shg_replaced(shg_tensor x, shg_tensor condition, double value) {
+    return shg_where(condition, shg_scalar_like(x, value), x);
 }
 
 #endif
