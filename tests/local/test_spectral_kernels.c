@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "kernels/fno/reference.h"
+#include "support/fno_reference.h"
 #include "support/testing.h"
 
-enum { MAX_BLOCKS = 10, TRIALS = 60 };
+enum { MAX_BLOCKS = 10, TRIALS = 80 };
 
 typedef struct {
     shg_device device;
@@ -17,40 +17,57 @@ static int64_t draw(bench *b, int64_t low, int64_t high) {
     return low + (int64_t)(b->random % (uint64_t)(high - low + 1));
 }
 
-/* Widths on both sides of every tile's edge, the small ones more often. */
-static int64_t draw_channels(bench *b) {
-    return draw(b, 0, 2) ? draw(b, 1, 36) : draw(b, 1, 90);
+/* From 1 to `high`, and now and then 0. */
+static int64_t draw_size(bench *b, int64_t high) {
+    return draw(b, 0, 24) ? draw(b, 1, high) : 0;
 }
 
-static int64_t floats_in(const shg_block *block) {
+/* Widths on both sides of every tile's edge, the small ones more often. */
+static int64_t draw_channels(bench *b) {
+    return draw_size(b, draw(b, 0, 2) ? 36 : 90);
+}
+
+static int64_t reals_in(const shg_block *block) {
     return block->ndim ? shg_block_count(block) * (shg_is_complex(block->dtype) ? 2 : 1) : 0;
 }
 
-/* Runs both kernels on random data. Blocks are allocated exactly, for a sanitizer to guard. */
+static double real_at(const shg_block *block, int64_t i) {
+    return shg_is_double(block->dtype) ? ((double *)block->data)[i] : ((float *)block->data)[i];
+}
+
+/* Runs both kernels on random data, in either precision. Blocks are allocated exactly, for a
+ * sanitizer to guard. */
 static void compare(bench *b, const shg_kernel *kernel, shg_kernel_fn *reference, shg_block *blocks,
                     int outputs, int count, const void *params) {
     shg_block wanted[MAX_BLOCKS];
+    bool wide = draw(b, 0, 2) == 0;
+    size_t size = wide ? sizeof(double) : sizeof(float);
     for (int i = 0; i < count; i++) {
-        int64_t floats = floats_in(&blocks[i]);
-        float *data = floats ? malloc((size_t)floats * sizeof *data) : NULL;
-        for (int64_t j = 0; j < floats; j++)
-            data[j] = i < outputs ? NAN : (float)draw(b, -1000, 1000) / 700;
+        if (wide && blocks[i].ndim) blocks[i].dtype = shg_promote(blocks[i].dtype, SHG_F64);
+        int64_t reals = reals_in(&blocks[i]);
+        void *data = reals ? malloc((size_t)reals * size) : NULL;
+        for (int64_t j = 0; j < reals; j++) {
+            double value = i < outputs ? NAN : (double)draw(b, -1000, 1000) / 700;
+            if (wide)
+                ((double *)data)[j] = value;
+            else
+                ((float *)data)[j] = (float)value;
+        }
         blocks[i].data = data;
         wanted[i] = blocks[i];
-        if (i < outputs && floats) wanted[i].data = calloc((size_t)floats, sizeof *data);
+        if (i < outputs && reals) wanted[i].data = calloc((size_t)reals, size);
     }
     b->device.threads = (int)draw(b, 1, 4);
     assert_int_equal(kernel->cpu[b->device.isa](&b->device, blocks, params), SHG_OK);
     b->device.threads = 1;
     assert_int_equal(reference(&b->device, wanted, params), SHG_OK);
     for (int i = 0; i < outputs; i++) {
-        const float *got = blocks[i].data, *want = wanted[i].data;
         double error = 0, norm = 100;
-        for (int64_t j = 0; j < floats_in(&blocks[i]); j++) {
-            error += pow(got[j] - want[j], 2);
-            norm += pow(want[j], 2);
+        for (int64_t j = 0; j < reals_in(&blocks[i]); j++) {
+            error += pow(real_at(&blocks[i], j) - real_at(&wanted[i], j), 2);
+            norm += pow(real_at(&wanted[i], j), 2);
         }
-        if (!(sqrt(error / norm) < 1e-5))
+        if (!(sqrt(error / norm) < (wide ? 1e-13 : 1e-5)))
             fail_msg("%s: output %d %s is off by %g", kernel->name, i,
                      shg_shape_text(blocks[i].ndim, blocks[i].shape).chars, sqrt(error / norm));
         free(wanted[i].data);
@@ -78,16 +95,17 @@ typedef struct {
 
 static scene draw_scene(bench *b) {
     static const int64_t longest[] = {300, 12, 4};
-    int axes = (int)draw(b, 1, 3), stretched = (int)draw(b, 0, 2 * axes);
-    scene s = {.field = {.dtype = SHG_F32, .ndim = axes + 2, .shape = {draw(b, 1, 3)}},
+    int axes = (int)draw(b, 1, 3), long_axis = (int)draw(b, 0, 2 * axes);
+    scene s = {.field = {.dtype = SHG_F32, .ndim = axes + 2, .shape = {draw_size(b, 3)}},
                .params = {.inverse = draw(b, 0, 1), .gelu = draw(b, 0, 1)}};
     s.modes = s.field;
     s.modes.dtype = SHG_C64;
     for (int a = 0; a < axes; a++) {
-        s.field.shape[a + 2] = draw(b, 1, longest[axes - 1] + (a == stretched ? 50 : 0));
+        s.field.shape[a + 2] = draw_size(b, longest[axes - 1] + (a == long_axis ? 50 : 0));
         s.field.offset[a + 2] = draw(b, 0, 1) * draw(b, 0, 4);
-        s.params.grid[a] = s.field.offset[a + 2] + s.field.shape[a + 2] + draw(b, 0, 1);
-        s.modes.shape[a + 2] = draw(b, 1, 17 - 4 * axes);
+        s.params.grid[a] =
+            s.field.offset[a + 2] + s.field.shape[a + 2] + draw(b, !s.field.shape[a + 2], 1);
+        s.modes.shape[a + 2] = draw_size(b, 17 - 4 * axes);
     }
     return s;
 }
@@ -96,13 +114,13 @@ static shg_block sometimes(bench *b, shg_block block) {
     return draw(b, 0, 3) ? block : (shg_block){0};
 }
 
-static void test_analyse(void **state) {
+static void test_truncated_dft(void **state) {
     bench *b = *state;
     for (int trial = 0; trial < TRIALS; trial++) {
         scene s = draw_scene(b);
         int64_t channels = draw_channels(b);
         shg_block blocks[] = {with_channels(s.modes, channels), with_channels(s.field, channels)};
-        compare(b, &shg_kernel_truncated_dft, shg_reference_analyse, blocks, 1, 2, &s.params);
+        compare(b, &shg_kernel_truncated_dft, shg_reference_truncated_dft, blocks, 1, 2, &s.params);
     }
 }
 
@@ -146,7 +164,7 @@ static void test_head(void **state) {
         shg_block corner = draw_scene(b).field, x = corner;
         for (int d = 2; trial % 2 && d < x.ndim; d++) x.shape[d] += draw(b, 0, 2);
         int64_t width = draw_channels(b), hidden = draw_channels(b),
-                outs = trial % 3 ? 1 : draw(b, 2, 18);
+                outs = trial % 3 ? 1 : draw_size(b, 18);
         x = with_channels(x, width);
         shg_block y = with_channels(corner, outs), w1 = dense(SHG_DIMS(hidden, width)),
                   b1 = dense(SHG_DIMS(hidden));
@@ -163,8 +181,8 @@ static void test_mix(void **state) {
     bench *b = *state;
     for (int trial = 0; trial < TRIALS; trial++) {
         shg_mix_params params = {trial % 3};
-        int64_t rows = draw(b, 1, 14), columns = draw(b, 1, 14), depth = draw(b, 1, 20),
-                modes = draw(b, 1, trial % 4 ? 40 : 700);
+        int64_t rows = draw_size(b, 14), columns = draw_size(b, 14), depth = draw_size(b, 20),
+                modes = draw_size(b, trial % 4 ? 40 : 700);
         const shg_dims shapes[] = {SHG_DIMS(rows, columns, modes),
                                    params.form == SHG_MIX_AHB ? SHG_DIMS(depth, rows, modes)
                                                               : SHG_DIMS(rows, depth, modes),
@@ -215,9 +233,9 @@ static int close_bench(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_analyse),    cmocka_unit_test(test_block),
-        cmocka_unit_test(test_block_grad), cmocka_unit_test(test_head),
-        cmocka_unit_test(test_mix),        cmocka_unit_test(test_long_sums_do_not_drift),
+        cmocka_unit_test(test_truncated_dft), cmocka_unit_test(test_block),
+        cmocka_unit_test(test_block_grad),    cmocka_unit_test(test_head),
+        cmocka_unit_test(test_mix),           cmocka_unit_test(test_long_sums_do_not_drift),
     };
     return cmocka_run_group_tests(tests, open_bench, close_bench);
 }

@@ -10,6 +10,12 @@
 void shg_pack(shg_real_t *to, int64_t pitch, const shg_real_t *from, int64_t rows, int64_t columns,
               int64_t row_step, int64_t column_step);
 
+/* Fills a block that has no gaps with zeros. It may be empty. */
+static inline void shg_zero_dense(const shg_block *block) {
+    int64_t bytes = shg_block_count(block) * shg_dtype_size(block->dtype);
+    if (bytes > 0) memset(block->data, 0, (size_t)bytes);
+}
+
 /* Adds the rows, which are `pitch` apart, into the one row of `sums`. */
 #define shg_add_rows SHG_THIS_REAL(shg_add_rows)
 void shg_add_rows(shg_real_t *sums, const shg_real_t *from, int64_t pitch, int64_t rows,

@@ -9,7 +9,7 @@ SHG_DECLARE_TUNED(shg_cpu_mix);
 shg_kernel_fn shg_cuda_truncated_dft, shg_cuda_block, shg_cuda_block_grad, shg_cuda_head,
     shg_cuda_head_grad, shg_cuda_mix;
 
-const shg_kernel shg_kernel_truncated_dft = {"analyse", SHG_TUNED(shg_cpu_truncated_dft),
+const shg_kernel shg_kernel_truncated_dft = {"truncated_dft", SHG_TUNED(shg_cpu_truncated_dft),
                                              SHG_IF_CUDA(shg_cuda_truncated_dft)};
 const shg_kernel shg_kernel_block = {"block", SHG_TUNED(shg_cpu_block),
                                      SHG_IF_CUDA(shg_cuda_block)};

@@ -1,8 +1,9 @@
-#include "kernels/fno/reference.h"
+#include "support/fno_reference.h"
 
 #include <complex.h>
 #include <math.h>
-#include <omp.h>
+
+#include "kernels/cpu/arena.h"
 
 /* Real number `at` of a dense block, or 0 if the block is absent. */
 static double get(const shg_block *block, int64_t at) {
@@ -49,7 +50,7 @@ static double gelu(double x) {
     return x * erfc(-x * M_SQRT1_2) / 2;
 }
 
-static double gelu_slope(double x) {
+static double gelu_derivative(double x) {
     return erfc(-x * M_SQRT1_2) / 2 + x * exp(-x * x / 2) / sqrt(2 * M_PI);
 }
 
@@ -57,7 +58,7 @@ static double gelu_slope(double x) {
 typedef struct {
     const shg_block *field, *modes;
     double complex *basis[SHG_MAX_DIMS]; /* for each grid axis, (modes, points) */
-    double complex *work;                /* two planes for each thread */
+    double complex *work;                /* two planes */
     int64_t plane;
     shg_buffer *memory;
 } transform;
@@ -70,8 +71,7 @@ static bool open_transform(shg_device *device, transform *t, const shg_spectral_
         tables += t->modes->shape[d] * field->shape[d];
         t->plane *= shg_max_i64(t->modes->shape[d], field->shape[d]);
     }
-    t->memory = shg_device_allocate(device, (size_t)(tables + 2 * t->plane * device->threads) *
-                                                sizeof *t->work);
+    t->memory = shg_device_allocate(device, (size_t)(tables + 2 * t->plane) * sizeof *t->work);
     if (!t->memory) return false;
     t->work = t->memory->data;
     for (int d = 2; d < field->ndim; d++) {
@@ -116,15 +116,15 @@ static double complex *transform_plane(const transform *t, double complex *plane
     return in;
 }
 
-shg_status shg_reference_analyse(shg_device *device, const shg_block *blocks, const void *params) {
+shg_status shg_reference_truncated_dft(shg_device *device, const shg_block *blocks,
+                                       const void *params) {
     const shg_block *modes = &blocks[0], *x = &blocks[1];
     bool activate = ((const shg_spectral_params *)params)->gelu;
     transform t = {.field = x, .modes = modes};
     if (!open_transform(device, &t, params)) return SHG_ERR_MEMORY;
     int64_t channels = x->shape[1], points = shg_field_points(x), kept = shg_field_points(modes);
-#pragma omp parallel for num_threads(device->threads) schedule(static)
     for (int64_t row = 0; row < x->shape[0] * channels; row++) {
-        double complex *plane = t.work + 2 * t.plane * omp_get_thread_num();
+        double complex *plane = t.work;
         for (int64_t p = 0; p < points; p++) {
             double value = get(x, (row / channels * points + p) * channels + row % channels);
             plane[p] = activate ? gelu(value) : value;
@@ -137,8 +137,8 @@ shg_status shg_reference_analyse(shg_device *device, const shg_block *blocks, co
 }
 
 /* Sets `y` to the modes' sum, or to zero if they are absent. */
-static bool synthesise(shg_device *device, const shg_block *y, const shg_block *modes,
-                       const shg_spectral_params *params) {
+static bool inverse_dft(shg_device *device, const shg_block *y, const shg_block *modes,
+                        const shg_spectral_params *params) {
     if (modes->ndim == 0) {
         for (int64_t i = 0; i < count_of(y); i++) put(y, i, 0);
         return true;
@@ -146,9 +146,8 @@ static bool synthesise(shg_device *device, const shg_block *y, const shg_block *
     transform t = {.field = y, .modes = modes};
     if (!open_transform(device, &t, params)) return false;
     int64_t channels = y->shape[1], points = shg_field_points(y), kept = shg_field_points(modes);
-#pragma omp parallel for num_threads(device->threads) schedule(static)
     for (int64_t row = 0; row < y->shape[0] * channels; row++) {
-        double complex *plane = t.work + 2 * t.plane * omp_get_thread_num();
+        double complex *plane = t.work;
         for (int64_t k = 0; k < kept; k++) plane[k] = get_pair(modes, row * kept + k);
         plane = transform_plane(&t, plane, false);
         for (int64_t p = 0; p < points; p++)
@@ -158,34 +157,12 @@ static bool synthesise(shg_device *device, const shg_block *y, const shg_block *
     return true;
 }
 
-/* Zeroed doubles for each thread: its sums, and then its working values. */
-typedef struct {
-    shg_buffer *memory;
-    int64_t each;
-} tallies;
-
-static tallies open_tallies(shg_device *device, int64_t each) {
-    size_t bytes = (size_t)(each * device->threads) * sizeof(double);
-    tallies all = {shg_device_allocate(device, bytes), each};
-    if (all.memory) memset(all.memory->data, 0, bytes);
-    return all;
-}
-
-static double *own_tally(tallies all) {
-    return (double *)all.memory->data + all.each * omp_get_thread_num();
-}
-
-/* Adds up the threads' sums into `count` blocks, which lie end to end in each tally. */
-static shg_status close_tallies(shg_device *device, tallies all, const shg_block *sums, int count) {
-    const double *next = all.memory->data;
+/* Writes the sums into `count` blocks, and frees the arena that holds them end to end. */
+static shg_status write_sums(shg_arena *arena, const double *next, const shg_block *sums,
+                             int count) {
     for (const shg_block *block = sums; block < sums + count; block++)
-        for (int64_t i = 0; i < count_of(block); i++, next++) {
-            double sum = 0;
-            for (int thread = 0; thread < device->threads; thread++) sum += next[thread * all.each];
-            put(block, i, sum);
-        }
-    shg_device_free(device, all.memory);
-    return SHG_OK;
+        for (int64_t i = 0; i < count_of(block); i++) put(block, i, *next++);
+    return shg_arena_close(arena);
 }
 
 static void read_point(double *to, const shg_block *field, int64_t point, bool activate) {
@@ -209,7 +186,7 @@ static double column_dot(const shg_block *matrix, int64_t column, const double *
     return sum;
 }
 
-/* Adds one point's share to the gradients of a layer's weight and bias, where they are present. */
+/* Adds one point's terms to the gradients of a layer's weight and bias, where they are present. */
 static double *add_layer_sums(double *sums, const shg_block *grads, const double *gy,
                               const double *x) {
     for (int64_t o = 0; o < grads[0].shape[0]; o++)
@@ -221,55 +198,56 @@ static double *add_layer_sums(double *sums, const shg_block *grads, const double
 shg_status shg_reference_block(shg_device *device, const shg_block *blocks, const void *params) {
     const shg_block *y = &blocks[0], *x = &blocks[2], *weight = &blocks[3], *bias = &blocks[4];
     bool activate = ((const shg_spectral_params *)params)->gelu;
-    if (!synthesise(device, y, &blocks[1], params)) return SHG_ERR_MEMORY;
-    tallies all = open_tallies(device, x->shape[1]);
-    if (!all.memory) return SHG_ERR_MEMORY;
-#pragma omp parallel for num_threads(device->threads) schedule(static)
+    if (!inverse_dft(device, y, &blocks[1], params)) return SHG_ERR_MEMORY;
+    shg_arena arena = {.device = device};
+    double *work = SHG_ARENA_ZEROS(&arena, double, x->shape[1]);
+    if (!work) return SHG_ERR_MEMORY;
     for (int64_t p = 0; p < y->shape[0] * shg_field_points(y); p++) {
-        double *a = own_tally(all);
+        double *a = work;
         read_point(a, x, p, activate);
         for (int64_t o = 0, at = p * y->shape[1]; o < y->shape[1]; o++, at++)
             put(y, at, get(y, at) + row_dot(weight, o, a) + get(bias, o));
     }
-    return close_tallies(device, all, blocks, 0);
+    return shg_arena_close(&arena);
 }
 
 shg_status shg_reference_block_grad(shg_device *device, const shg_block *blocks,
                                     const void *params) {
     const shg_block *gx = &blocks[0], *gy = &blocks[3], *x = &blocks[5], *weight = &blocks[6];
     bool activate = ((const shg_spectral_params *)params)->gelu;
-    if (!synthesise(device, gx, &blocks[4], params)) return SHG_ERR_MEMORY;
+    if (!inverse_dft(device, gx, &blocks[4], params)) return SHG_ERR_MEMORY;
     int64_t sums = count_of(&blocks[1]) + count_of(&blocks[2]);
-    tallies all = open_tallies(device, sums + x->shape[1] + gy->shape[1]);
-    if (!all.memory) return SHG_ERR_MEMORY;
-#pragma omp parallel for num_threads(device->threads) schedule(static)
+    shg_arena arena = {.device = device};
+    double *work = SHG_ARENA_ZEROS(&arena, double, sums + x->shape[1] + gy->shape[1]);
+    if (!work) return SHG_ERR_MEMORY;
     for (int64_t p = 0; p < x->shape[0] * shg_field_points(x); p++) {
-        double *a = own_tally(all) + sums, *g = a + x->shape[1];
+        double *a = work + sums, *g = a + x->shape[1];
         read_point(a, x, p, activate);
         read_point(g, gy, p, false);
-        add_layer_sums(own_tally(all), &blocks[1], g, a);
+        add_layer_sums(work, &blocks[1], g, a);
         for (int64_t i = 0, at = p * gx->shape[1]; i < gx->shape[1]; i++, at++)
             put(gx, at,
-                (get(gx, at) + column_dot(weight, i, g)) * (activate ? gelu_slope(get(x, at)) : 1));
+                (get(gx, at) + column_dot(weight, i, g)) *
+                    (activate ? gelu_derivative(get(x, at)) : 1));
     }
-    return close_tallies(device, all, &blocks[1], 2);
+    return write_sums(&arena, work, &blocks[1], 2);
 }
 
 shg_status shg_reference_head(shg_device *device, const shg_block *blocks, const void *params) {
     (void)params;
     const shg_block *y = &blocks[0], *x = &blocks[1], *w1 = &blocks[2], *w2 = &blocks[4];
-    tallies all = open_tallies(device, x->shape[1] + w1->shape[0]);
-    if (!all.memory) return SHG_ERR_MEMORY;
-#pragma omp parallel for num_threads(device->threads) schedule(static)
+    shg_arena arena = {.device = device};
+    double *work = SHG_ARENA_ZEROS(&arena, double, x->shape[1] + w1->shape[0]);
+    if (!work) return SHG_ERR_MEMORY;
     for (int64_t p = 0; p < y->shape[0] * shg_field_points(y); p++) {
-        double *in = own_tally(all), *hidden = in + x->shape[1];
+        double *in = work, *hidden = in + x->shape[1];
         read_point(in, x, shg_corner_point(y, x, p), false);
         for (int64_t h = 0; h < w1->shape[0]; h++)
             hidden[h] = gelu(row_dot(w1, h, in) + get(&blocks[3], h));
         for (int64_t o = 0; o < y->shape[1]; o++)
             put(y, p * y->shape[1] + o, row_dot(w2, o, hidden) + get(&blocks[5], o));
     }
-    return close_tallies(device, all, blocks, 0);
+    return shg_arena_close(&arena);
 }
 
 shg_status shg_reference_head_grad(shg_device *device, const shg_block *blocks,
@@ -279,12 +257,12 @@ shg_status shg_reference_head_grad(shg_device *device, const shg_block *blocks,
                     *w2 = &blocks[9];
     int64_t sums = 0, width = x->shape[1], hiddens = w1->shape[0];
     for (int i = 1; i <= 4; i++) sums += count_of(&blocks[i]);
-    tallies all = open_tallies(device, sums + width + 2 * hiddens + gy->shape[1]);
-    if (!all.memory) return SHG_ERR_MEMORY;
+    shg_arena arena = {.device = device};
+    double *work = SHG_ARENA_ZEROS(&arena, double, sums + width + 2 * hiddens + gy->shape[1]);
+    if (!work) return SHG_ERR_MEMORY;
     for (int64_t i = 0; i < count_of(gx); i++) put(gx, i, 0);
-#pragma omp parallel for num_threads(device->threads) schedule(static)
     for (int64_t p = 0; p < gy->shape[0] * shg_field_points(gy); p++) {
-        double *in = own_tally(all) + sums, *hidden = in + width;
+        double *in = work + sums, *hidden = in + width;
         double *ghidden = hidden + hiddens, *g = ghidden + hiddens;
         int64_t point = shg_corner_point(gy, x, p);
         read_point(in, x, point, false);
@@ -292,19 +270,17 @@ shg_status shg_reference_head_grad(shg_device *device, const shg_block *blocks,
         for (int64_t h = 0; h < hiddens; h++) {
             double before = row_dot(w1, h, in) + get(&blocks[8], h);
             hidden[h] = gelu(before);
-            ghidden[h] = column_dot(w2, h, g) * gelu_slope(before);
+            ghidden[h] = column_dot(w2, h, g) * gelu_derivative(before);
         }
-        add_layer_sums(add_layer_sums(own_tally(all), &blocks[1], ghidden, in), &blocks[3], g,
-                       hidden);
+        add_layer_sums(add_layer_sums(work, &blocks[1], ghidden, in), &blocks[3], g, hidden);
         for (int64_t i = 0; i < width; i++) put(gx, point * width + i, column_dot(w1, i, ghidden));
     }
-    return close_tallies(device, all, &blocks[1], 4);
+    return write_sums(&arena, work, &blocks[1], 4);
 }
 
 shg_status shg_reference_mix(shg_device *device, const shg_block *blocks, const void *params) {
     shg_mix_form form = ((const shg_mix_params *)params)->form;
     shg_mix_shape s = shg_mix_shape_of(blocks, form);
-#pragma omp parallel for num_threads(device->threads) schedule(static)
     for (int64_t at = 0; at < s.rows * s.columns * s.modes; at++) {
         int64_t mode = at % s.modes, row = at / s.modes / s.columns,
                 column = at / s.modes % s.columns;
