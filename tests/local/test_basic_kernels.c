@@ -232,16 +232,38 @@ static void check_matmul(rig *r, shg_dtype dtype, const int64_t *batch, int64_t 
 
 static void multiplies_batches_of_matrices(void **state) {
     static const int64_t sizes[] = {1, 2, 3, 7, 8, 16, 21, 32, 67};
-    static const int64_t large[][3] = {{200, 19, 40}, {5, 600, 33}, {32, 32, 700}, {0, 3, 3},
-                                       {3, 3, 0},     {1, 1, 900},  {400, 1, 64},  {64, 128, 64}};
+    static const int64_t large[][3] = {{200, 19, 40}, {5, 600, 33},  {32, 32, 700}, {0, 3, 3},
+                                       {3, 3, 0},     {1, 1, 900},   {400, 1, 64},  {64, 128, 64},
+                                       {2, 3, 17000}, {2, 130, 1100}};
     rig *r = *state;
-    for (int trial = 0; trial < 200; trial++) {
+    for (int trial = 0; trial < 216; trial++) {
         int64_t batch[] = {trial % 41 ? 1 + random_below(r, 2) : 0, 1 + random_below(r, 3)};
         int64_t small[3];
         for (int i = 0; i < 3; i++) small[i] = sizes[random_below(r, SHG_LENGTH(sizes))];
-        const int64_t *size = trial < 64 ? large[trial / 4 % 8] : small;
+        const int64_t *size = trial < 80 ? large[trial / 4 % SHG_LENGTH(large)] : small;
         check_matmul(r, ALL_TYPES[trial % 4], batch, size[0], size[1], size[2]);
     }
+}
+
+/* A float32 sum stops growing at 2^24 terms. Each operand repeats one short run of memory. */
+static void long_products_keep_their_accuracy(void **state) {
+    enum { TERMS = 18000000, RUN = 1000 };
+    (void)state;
+    shg_device cpu = {.backend = &shg_cpu_backend};
+    assert_int_equal(shg_device_open(&cpu), SHG_OK);
+    float ones[RUN], tenths[RUN], sums[2];
+    for (int i = 0; i < RUN; i++) ones[i] = 1, tenths[i] = 0.1F;
+    for (int64_t dense = 0; dense < 2; dense++) {
+        int64_t depth = dense ? RUN : TERMS, batch = TERMS / depth;
+        const shg_block blocks[] = {
+            shg_dense_block(sums, SHG_F32, 3, (int64_t[]){1, 1, 2}),
+            {.data = tenths, .ndim = 3, .shape = {batch, 1, depth}, .strides = {0, 0, dense}},
+            {.data = ones, .ndim = 3, .shape = {batch, depth, 2}, .strides = {0, dense, !dense}}};
+        cpu.threads = 1 + 2 * (int)dense;
+        assert_int_equal(shg_kernel_matmul.cpu[cpu.isa](&cpu, blocks, NULL), SHG_OK);
+        for (int i = 0; i < 2; i++) assert_true(fabs(sums[i] / (0.1 * TERMS) - 1) < 1e-5);
+    }
+    shg_device_close(&cpu);
 }
 
 int main(void) {
@@ -255,6 +277,7 @@ int main(void) {
         RIG_TEST(float_functions_are_accurate),
         RIG_TEST(reduces_any_axes),
         RIG_TEST(multiplies_batches_of_matrices),
+        cmocka_unit_test(long_products_keep_their_accuracy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

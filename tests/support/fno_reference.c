@@ -279,6 +279,7 @@ shg_status shg_reference_head_grad(shg_device *device, const shg_block *blocks,
 }
 
 shg_status shg_reference_mix(shg_device *device, const shg_block *blocks, const void *params) {
+    (void)device;
     shg_mix_form form = ((const shg_mix_params *)params)->form;
     shg_mix_shape s = shg_mix_shape_of(blocks, form);
     for (int64_t at = 0; at < s.rows * s.columns * s.modes; at++) {

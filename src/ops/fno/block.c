@@ -157,7 +157,7 @@ static shg_tensor apply_block(shg_tensor *in, bool gelu) {
     in[SPECTRAL] = shg_reduce_partial(in[SPECTRAL]);
     const shg_value *x = shg_get(in[X], op.name), *spectral = shg_get(in[SPECTRAL], op.name);
     if (!x || !spectral) return shg_poison(ctx);
-    if (shg_prefer_fft(&x->sharding, &spectral->sharding, x->dtype)) {
+    if (shg_prefer_fft(&x->sharding, &spectral->sharding)) {
         shg_tensor a = gelu ? shg_gelu(in[X]) : in[X];
         return shg_add(shg_pointwise(a, in[WEIGHT], in[BIAS]), shg_spectral_conv(a, in[SPECTRAL]));
     }

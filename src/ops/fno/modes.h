@@ -10,7 +10,7 @@
 bool shg_check_spectral(shg_ctx *ctx, const char *name, const shg_sharding *x, shg_tensor weight,
                         shg_sharding *sharding);
 /* Whether FFTs of the whole field cost less than matrix products for the kept modes alone. */
-bool shg_prefer_fft(const shg_sharding *field, const shg_sharding *weight, shg_dtype dtype);
+bool shg_prefer_fft(const shg_sharding *field, const shg_sharding *weight);
 
 shg_spectral_params shg_spectral_params_of(const shg_sharding *field, bool inverse, bool gelu);
 /* All the modes of a field's samples, on each rank that holds part of them. */

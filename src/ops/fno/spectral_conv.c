@@ -25,18 +25,17 @@ bool shg_check_spectral(shg_ctx *ctx, const char *name, const shg_sharding *x, s
 }
 
 /* Both costs are in multiply-adds of the tuned kernels, for one channel at one point. */
-bool shg_prefer_fft(const shg_sharding *field, const shg_sharding *weight, shg_dtype dtype) {
-    enum { FFT_PASSES = 40, FFT_LEVEL = 6, UNTUNED = 16, TRANSPOSES = 4 };
-    double products = 0, kept_share = 1, fft = FFT_PASSES;
+bool shg_prefer_fft(const shg_sharding *field, const shg_sharding *weight) {
+    enum { FFT_PASSES = 40, FFT_LEVEL = 6, TRANSPOSES = 4 };
+    double products = 0, kept_fraction = 1, fft = FFT_PASSES;
     for (int d = field->ndim - 1; d >= 2; d--) {
         double n = (double)field->shape[d];
         double frequencies = (double)weight->shape[d] / (d == field->ndim - 1 ? 1 : 2);
         frequencies = fmin(frequencies, n / 2 + 1);
-        products += kept_share * frequencies;
-        kept_share *= 2 * frequencies / n;
+        products += kept_fraction * frequencies;
+        kept_fraction *= 2 * frequencies / n;
         fft += FFT_LEVEL * log2(n);
     }
-    if (shg_is_double(dtype)) products *= UNTUNED;
     if (shg_sharding_sharded(field) & ~shg_partition_axes(field->partitions[0])) fft *= TRANSPOSES;
     return fft < products;
 }
@@ -92,7 +91,7 @@ shg_tensor shg_spectral_conv(shg_tensor x, shg_tensor weight) {
 
     shg_scope_begin(ctx);
     x = shg_to_dtype(shg_to_sharding(x, &field), real);
-    if (shg_prefer_fft(&field, &kept, real))
+    if (shg_prefer_fft(&field, &kept))
         return shg_scope_end(ctx, convolve_by_fft(x, &field, weight, &kept));
     shg_tensor modes = shg_modes_beside(shg_truncated_dft(x, &kept, false, false), &kept);
     return shg_scope_end(
