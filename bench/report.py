@@ -9,26 +9,16 @@ Sections = dict[str, list[Line]]
 LEFT, BARS, RIGHT, PITCH = 440, 400, 60, 22
 
 
-def is_met(line: Line) -> bool:
-    low, high = line.at_least, line.at_most
-    return (low is None or line.figure >= low) and (high is None or line.figure <= high)
-
-
-def target(line: Line) -> str:
-    if line.at_least is None and line.at_most is None:
-        return ""
-    bound = f"at most {line.at_most}" if line.at_least is None else f"at least {line.at_least}"
-    return f"{bound}: {'met' if is_met(line) else '**missed**'}"
-
-
 def table(machine: str, sections: Sections) -> str:
     text = f"{machine}. Times are the best of alternated runs.\n"
     for title, lines in sections.items():
-        text += f"\n### {title}\n\n| Work | shardgrad | Against | Result | Target |\n"
-        text += "|---|---|---|---|---|\n"
+        columns = ["Work", "shardgrad", "Against", "Result"]
+        if any(line.baseline for line in lines):
+            columns.append("The baseline build")
+        text += f"\n### {title}\n\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|\n"
         for line in lines:
-            result = f"{line.figure:.2f} {line.unit}"
-            text += f"| {line.work} | {line.ours} | {line.against} | {result} | {target(line)} |\n"
+            cells = [line.work, line.ours, line.against, line.result(), line.baseline]
+            text += f"| {' | '.join(cells[: len(columns)])} |\n"
     return text
 
 
@@ -40,25 +30,22 @@ def add(svg: ElementTree.Element, tag: str, text: str = "", **attributes: float 
 def add_bar(svg: ElementTree.Element, line: Line, y: int, scale: float) -> None:
     label = f"{line.work}, against {line.against.split(',')[0]}"
     add(svg, "text", label, x=LEFT - 8, y=y, text_anchor="end")
-    colour = "#3b75af" if is_met(line) else "#e08a3c"
-    add(svg, "rect", x=LEFT, y=y - 13, width=round(scale * line.figure), height=16, fill=colour)
+    add(svg, "rect", x=LEFT, y=y - 13, width=round(scale * line.figure), height=16, fill="#3b75af")
     add(svg, "rect", x=LEFT + round(scale), y=y - 13, width=1, height=16, fill="#ccc")
-    if line.at_least:
-        add(svg, "rect", x=LEFT + round(scale * line.at_least), y=y - 15, width=2, height=20)
-    end = LEFT + round(scale * max(line.figure, line.at_least or 1))
+    end = LEFT + round(scale * max(line.figure, 1))
     add(svg, "text", f"{line.figure:.2f}", x=end + 8, y=y)
 
 
 def chart(machine: str, sections: Sections) -> str:
-    """A bar for each speedup, with a mark at its target."""
+    """A bar for each speedup, with a mark where the two would tie."""
     races = {key: [ln for ln in lines if ln.unit == SPEEDUP] for key, lines in sections.items()}
-    ends = [max(line.figure, line.at_least or 1) for lines in races.values() for line in lines]
+    ends = [max(line.figure, 1) for lines in races.values() for line in lines]
     scale = BARS / max(ends, default=1)
     svg = ElementTree.Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "font-size": "13"})
     svg.set("font-family", "sans-serif")
     add(svg, "rect", width="100%", height="100%", fill="white")
     add(svg, "text", "How many times as fast shardgrad is", x=12, y=24, font_size=16)
-    add(svg, "text", f"{machine}. Black marks are targets; an orange bar misses.", x=12, y=44)
+    add(svg, "text", f"{machine}. The light mark is a tie.", x=12, y=44)
     y = 52
     for title, lines in races.items():
         y += PITCH + 6
