@@ -7,6 +7,8 @@
 /* name, function, width, layers, modes, hidden, the most layers */
 const shg_network_traits shg_networks[] = {
     [SHG_NETWORK_FNO] = {"fno", NULL, 32, 4, 12, 128, 4096, .fourier = true},
+    [SHG_NETWORK_FFNO] = {"ffno", shg_net_ffno, 32, 4, 12, 128, 4096, .fourier = true},
+    [SHG_NETWORK_SFNO] = {"sfno", shg_net_sfno, 32, 4, 32, 0, 4096, false},
     [SHG_NETWORK_UNET] = {"unet", shg_net_unet, 16, 3, 0, 0, 16, false},
     [SHG_NETWORK_CONVNEXT] = {"convnext", shg_net_convnext, 24, 2, 0, 0, 16, false},
     [SHG_NETWORK_TRANSOLVER] = {"transolver", shg_net_transolver, 32, 4, 16, 0, 4096, false},
@@ -51,6 +53,8 @@ static void destroy(shg_owned *owned) {
 
 static shg_model *make(shg_ctx *ctx, const char *op, shg_model_opts opts) {
     if (!shg_model_complete_opts(ctx, op, &opts)) return NULL;
+    shg_note_name(&ctx->world, op);
+    shg_note_bytes(&ctx->world, &opts, sizeof opts);
     shg_params *params = shg_params_new(ctx);
     shg_model *model = params ? shg_host_alloc(&ctx->world, sizeof *model) : NULL;
     if (!model) {
@@ -129,9 +133,7 @@ static bool check_field(const shg_model *model, const char *op, const char *name
         return false;
     }
     shg_ctx *ctx = model->ctx;
-    if (x.ctx != ctx)
-        shg_fail(ctx, SHG_ERR_USAGE, "%s: %s is absent, or belongs to another context", op, name);
-    if (!shg_params_usable(model->params, op) || !shg_get(x, op)) return false;
+    if (!shg_params_usable(model->params, op) || !shg_operand(ctx, op, name, x)) return false;
     *shape = shg_shape(x);
     if (!shg_is_real(shg_dtype_of(x)) || shape->count != model->opts.dims + 2)
         shg_fail(ctx, SHG_ERR_ARGUMENT,

@@ -100,10 +100,7 @@ static const char *conflict(const shg_model_opts *opts, const shg_network_traits
 }
 
 bool shg_model_complete_opts(shg_ctx *ctx, const char *op, shg_model_opts *opts) {
-    const char *bad =
-        (unsigned)opts->network < SHG_LENGTH(shg_networks) && shg_networks[opts->network].name
-            ? NULL
-            : "network";
+    const char *bad = (unsigned)opts->network < SHG_LENGTH(shg_networks) ? NULL : "network";
     for (int i = 0; !bad && i < SHG_LENGTH(options); i++)
         if (!in_range(&options[i], opts)) bad = options[i].name;
     if (bad) {
@@ -112,6 +109,10 @@ bool shg_model_complete_opts(shg_ctx *ctx, const char *op, shg_model_opts *opts)
     }
     const shg_network_traits *network = &shg_networks[opts->network];
     opts->size = sizeof *opts;
+    for (int64_t a = 0; a < SHG_MAX_DIMS; a++) { /* ranks compare these bytes */
+        if (a >= opts->modes.count) opts->modes.at[a] = 0;
+        if (a >= opts->grid.count) opts->grid.at[a] = 0;
+    }
     if (!opts->dims) opts->dims = opts->grid.count ? opts->grid.count : 2;
     if (!opts->in_channels) opts->in_channels = 1;
     if (!opts->out_channels) opts->out_channels = opts->in_channels;
@@ -200,7 +201,7 @@ static void refuse_setting(shg_ctx *ctx, const char *path, const char *key, cons
 static shg_network network_in(shg_ctx *ctx, const shg_file *file, const char *path) {
     const char *name = shg_file_metadata(file, NETWORK_KEY);
     for (int i = 0; name && i < SHG_LENGTH(shg_networks); i++)
-        if (shg_networks[i].name && strcmp(shg_networks[i].name, name) == 0) return (shg_network)i;
+        if (strcmp(shg_networks[i].name, name) == 0) return (shg_network)i;
     if (name) refuse_setting(ctx, path, NETWORK_KEY, name);
     return SHG_NETWORK_FNO;
 }

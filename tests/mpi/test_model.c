@@ -8,8 +8,9 @@
 
 enum { FRAMES = 3, CHANNELS = 2, STEPS = 10 };
 
-static const shg_network networks[] = {SHG_NETWORK_FNO, SHG_NETWORK_UNET, SHG_NETWORK_CONVNEXT,
-                                       SHG_NETWORK_TRANSOLVER};
+static const shg_network networks[] = {SHG_NETWORK_FNO,      SHG_NETWORK_FFNO,
+                                       SHG_NETWORK_SFNO,     SHG_NETWORK_UNET,
+                                       SHG_NETWORK_CONVNEXT, SHG_NETWORK_TRANSOLVER};
 
 static shg_model_opts small(shg_network network, int64_t dims) {
     bool modes = network != SHG_NETWORK_UNET && network != SHG_NETWORK_CONVNEXT;
@@ -222,6 +223,9 @@ static void the_first_release_s_file_predicts_as_it_did(void **state) {
 
 static void mistakes_are_named(void **state) {
     shg_ctx *ctx = *state;
+    assert_null(
+        shg_model_new(ctx, SHG_OPTS(shg_model_opts, .network = SHG_NETWORK_SFNO, .dims = 3)));
+    assert_fails(ctx, "sfno takes 2 grid axes");
     assert_null(shg_model_new(
         ctx, SHG_OPTS(shg_model_opts, .network = SHG_NETWORK_UNET, .modes = SHG_DIMS(4))));
     assert_fails(ctx, "unet has no modes");

@@ -19,6 +19,8 @@ typedef struct {
 /* Each maps (batch, channels, grid...) to (batch, opts->out_channels, grid...). */
 shg_tensor shg_net_unet(shg_net net, shg_tensor x);
 shg_tensor shg_net_convnext(shg_net net, shg_tensor x);
+shg_tensor shg_net_ffno(shg_net net, shg_tensor x);
+shg_tensor shg_net_sfno(shg_net net, shg_tensor x);
 shg_tensor shg_net_transolver(shg_net net, shg_tensor x);
 
 /* The part of `net` with this name. */

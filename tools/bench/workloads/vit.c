@@ -61,7 +61,7 @@ static shg_tensor norm(bench_layer layer, shg_tensor x) {
 }
 
 static shg_tensor attend(const network *net, shg_tensor q, shg_tensor k, shg_tensor v) {
-    (void)net;
+    if (!net->plain) return shg_attention(q, k, v, NULL);
     double scale = 1 / sqrt((double)shg_size(q, -1));
     shg_tensor scores = shg_mul_scalar(shg_matmul(q, shg_transpose(k, -1, -2)), scale);
     return shg_matmul(shg_softmax(scores, -1), v);
@@ -96,9 +96,11 @@ static shg_tensor step(bench *run) {
     return shg_scope_end(run->ctx, shg_relative_l2(x, run->y));
 }
 
+static const bench_kind vit = {"vit", true, sizeof(network), prepare, step};
 static const bench_kind plain = {"vit", true, sizeof(network), prepare_plain, step};
 
 const bench_workload vit_workloads[] = {
+    {"vit-192", &vit, {.batch = 2, .width = 128, .layers = 4, .grid = {2, {192, 192}}}},
     {"plain-vit", &plain, {.batch = 2, .width = 128, .layers = 4, .grid = {2, {128, 128}}}},
     {0},
 };
