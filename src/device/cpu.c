@@ -1,6 +1,7 @@
 /* The CPU back end: host memory, and the choice of instruction set. */
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 
 #include "device/device.h"
 
@@ -36,11 +37,18 @@ static void nothing_to_do(shg_device *device) {
     (void)device;
 }
 
+/* A system that overcommits would grant even this, and kill the process once it is written. */
+static bool exceeds_host(size_t bytes) {
+    struct sysinfo host;
+    return sysinfo(&host) == 0 && bytes / host.mem_unit > host.totalram + host.totalswap;
+}
+
 /* Large buffers lie on huge pages. Each starts a little way in, by a different amount, or equal
  * indices of all tensors would compete for one cache set. */
 static void *cpu_allocate(shg_device *device, size_t bytes) {
     void *memory = NULL;
     if (bytes < HUGE_PAGE) return posix_memalign(&memory, 64, bytes) == 0 ? memory : NULL;
+    if (exceeds_host(bytes)) return NULL;
     size_t colour = (size_t)(device->pool.system_allocations % COLOURS) * COLOUR_STEP;
     if (posix_memalign(&memory, HUGE_PAGE, bytes + colour) != 0) return NULL;
     madvise(memory, bytes + colour, MADV_HUGEPAGE);

@@ -7,7 +7,7 @@
 #include "dist/transport.h"
 #include "kernels/elementwise/kernel.h"
 
-enum { ALIGNMENT = 64 };
+enum { ALIGNMENT = 64, MANY_RUNS = 1 << 16 };
 
 typedef struct {
     shg_world *world;
@@ -34,11 +34,13 @@ static int64_t *put_sharding(int64_t *key, const shg_sharding *sharding) {
 
 static const shg_plan *cached_plan(shg_world *world, const shg_exchange *e) {
     size_t runs_size = e->map ? (size_t)e->map->count * sizeof(shg_run) : 0;
-    int64_t *key = shg_host_alloc(world, 2 * sizeof(shg_sharding) + 4 * sizeof *key + runs_size);
+    int64_t *key = shg_host_alloc(world, 2 * sizeof(shg_sharding) +
+                                             (4 + SHG_MAX_DIMS) * sizeof *key + runs_size);
     if (!key) return NULL;
     int64_t *end = put_sharding(put_sharding(key, e->from), e->to);
     *end++ = e->adjoint;
     *end++ = e->map ? e->map->dims : 0;
+    for (int d = 0; e->map && d < e->to->ndim; d++) *end++ = e->map->edges[d];
     if (runs_size > 0) memcpy(end, e->map->runs, runs_size);
     size_t key_size = (size_t)(end - key) * sizeof *key + runs_size;
 
@@ -64,10 +66,9 @@ static box box_at(const job *j, const shg_peer_message *message, int64_t index, 
     shg_block packed = shg_dense_block(wire, j->to->dtype, j->to->ndim, message->shape);
     box b = {sends ? packed : *j->to, receives ? packed : *j->from};
     for (int d = j->to->ndim - 1; d >= 0; index /= message->pieces[d--].count) {
-        const shg_piece *piece = &j->plan->pieces[message->pieces[d].first];
-        int64_t at = 0;
-        for (int64_t skip = index % message->pieces[d].count; skip > 0; skip--)
-            at += piece++->count;
+        shg_pieces pieces = message->pieces[d];
+        const shg_piece *piece = &j->plan->pieces[pieces.first + index % pieces.count];
+        int64_t at = piece->packed;
         shg_block_narrow(&b.to, d, sends ? at : piece->to, piece->count,
                          sends ? 1 : piece->to_step);
         shg_block_narrow(&b.from, d, receives ? at : piece->from, piece->count,
@@ -177,6 +178,10 @@ static bool receives_any(const shg_plan *plan) {
     return false;
 }
 
+static void finish_overlap(const shg_exchange *e) {
+    for (bool more = e->overlap; more;) more = e->overlap->step(e->overlap->arg);
+}
+
 static void exchange_boxes(shg_world *world, const shg_exchange *e, const shg_block *to,
                            const shg_block *from) {
     const shg_plan *plan = cached_plan(world, e);
@@ -195,7 +200,7 @@ static void exchange_boxes(shg_world *world, const shg_exchange *e, const shg_bl
     if (plan->communicates)
         shg_transfer_while(world, j.wire, plan->message_count, e->overlap);
     else
-        for (bool more = e->overlap; more;) more = e->overlap->step(e->overlap->arg);
+        finish_overlap(e);
     if (plan->adds && receives_any(plan)) {
         add_received(&j);
         if (e->fill != 0) fill_gaps(&j);
@@ -231,6 +236,17 @@ static void exchange_and_reduce(shg_world *world, const shg_exchange *e, shg_axe
 bool shg_run_exchange(shg_world *world, const shg_exchange *exchange, const shg_block *to,
                       const shg_block *from) {
     if (world->status != SHG_OK) return false;
+    /* A rank with a small block must not spend long on a plan whose result another cannot hold. */
+    const shg_index_map *map = exchange->map;
+    if (map && shg_map_folded_count(map, shg_map_source(exchange)->shape) > MANY_RUNS &&
+        !shg_agree(world))
+        return false;
+    const shg_sharding *result = exchange->adjoint ? exchange->from : exchange->to;
+    if (shg_product(result->shape, result->ndim) == 0) { /* its map may be of any size */
+        if (!exchange->keep_rest) fill_block(world, *to, 0);
+        finish_overlap(exchange);
+        return world->status == SHG_OK;
+    }
     shg_axes reduced =
         exchange->from->partial & ~exchange->to->partial & ~shg_sharding_sharded(exchange->to);
     if (reduced && exchange->fill == 0)

@@ -18,14 +18,22 @@ typedef struct {
     unsigned dims;
     int count, capacity;
     shg_run *runs;
+    /* What a source index beyond the ends of each axis stands for. Runs are folded by it only when
+     * the exchange is planned, since a wide pad folds into many, and may not fit in memory at all.
+     */
+    shg_edge edges[SHG_MAX_DIMS];
 } shg_index_map;
 
 /* Both add `dim` to the map, even for a count of 0, and fail the world if memory runs out. */
 void shg_map_run(shg_world *world, shg_index_map *map, shg_run run);
 /* Maps `count` results, from `to` on, to source indices from `from` on. These may lie outside the
- * source's `size`, where `edge` says what they stand for. */
+ * source's `size`, where `edge` says what they stand for. An axis has one kind of edge. */
 void shg_map_range(shg_world *world, shg_index_map *map, int dim, int64_t to, int64_t count,
                    int64_t from, int64_t size, shg_edge edge);
+/* About how many runs the map has, once folded into a source of this shape. */
+double shg_map_folded_count(const shg_index_map *map, const int64_t *shape);
+/* Sets `folded` to those runs, all inside the source. False if memory runs out. */
+bool shg_map_fold(const shg_index_map *map, const int64_t *shape, shg_index_map *folded);
 void shg_map_free(shg_index_map *map);
 
 typedef struct {
@@ -38,6 +46,11 @@ typedef struct {
      * that stays on this rank. In a copy with no sums, it may read what `to` gets from there. */
     const struct shg_overlap *overlap;
 } shg_exchange;
+
+/* The side that the map's runs read from. */
+static inline const shg_sharding *shg_map_source(const shg_exchange *exchange) {
+    return exchange->adjoint ? exchange->to : exchange->from;
+}
 
 /* Fills this rank's block `to` from the ranks' blocks `from`, for any placements and strides. Sums
  * are taken in a fixed order. It communicates only if some rank needs to. */

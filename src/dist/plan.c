@@ -72,14 +72,20 @@ static shg_pieces intersect(planner *p, int dim, int from_part, int to_part) {
         shg_run r = e->adjoint ? clip(whole, from, to) : clip(whole, to, from);
         if (r.count == 0) continue;
         if (!e->adjoint) {
-            add_piece(p, (shg_piece){r.count, r.from - from.begin, r.step, r.to - to.begin, 1});
+            add_piece(p, (shg_piece){r.count, r.from - from.begin, r.step, r.to - to.begin,
+                                     .to_step = 1});
         } else if (r.step != 0) {
-            add_piece(p, (shg_piece){r.count, r.to - from.begin, 1, r.from - to.begin, r.step});
+            add_piece(p, (shg_piece){r.count, r.to - from.begin, 1, r.from - to.begin,
+                                     .to_step = r.step});
         } else { /* several terms for one element: a kernel takes them one at a time */
             for (int64_t i = 0; i < r.count; i++)
-                add_piece(p, (shg_piece){1, r.to + i - from.begin, 1, r.from - to.begin, 1});
+                add_piece(
+                    p, (shg_piece){1, r.to + i - from.begin, 1, r.from - to.begin, .to_step = 1});
         }
     }
+    shg_piece *pieces = p->plan->pieces;
+    for (int i = first + 1; i < p->plan->piece_count; i++)
+        pieces[i].packed = pieces[i - 1].packed + pieces[i - 1].count;
     return (shg_pieces){first, p->plan->piece_count - first};
 }
 
@@ -181,9 +187,9 @@ static bool communicates(const shg_exchange *e) {
 
 /* The runs that read or write this rank's blocks. A halo's map has runs for every rank. */
 static shg_index_map own_runs(const shg_exchange *e, const shg_mesh_view *mesh) {
-    int count = e->map ? e->map->count : 0;
-    shg_index_map own = {e->map ? e->map->dims : 0, 0, count,
-                         malloc(((size_t)count + 1) * sizeof(shg_run))};
+    int count = e->map->count;
+    shg_index_map own = {e->map->dims, 0, count,
+                         .runs = malloc(((size_t)count + 1) * sizeof(shg_run))};
     const shg_sharding *result = e->adjoint ? e->from : e->to,
                        *source = e->adjoint ? e->to : e->from;
     for (int i = 0; own.runs && i < count; i++) {
@@ -198,7 +204,7 @@ static shg_index_map own_runs(const shg_exchange *e, const shg_mesh_view *mesh) 
     return own;
 }
 
-shg_plan *shg_plan_exchange(const shg_exchange *exchange, const shg_mesh_view *mesh) {
+static shg_plan *plan_folded(const shg_exchange *exchange, const shg_mesh_view *mesh) {
     size_t ranks = (size_t)mesh->ranks, table = SHG_MAX_DIMS * ranks;
     shg_plan *plan = calloc(1, sizeof *plan);
     shg_pieces *known = calloc(2 * table, sizeof *known);
@@ -222,6 +228,17 @@ shg_plan *shg_plan_exchange(const shg_exchange *exchange, const shg_mesh_view *m
     if (!p.out_of_memory) return plan;
     shg_plan_free(plan);
     return NULL;
+}
+
+shg_plan *shg_plan_exchange(const shg_exchange *exchange, const shg_mesh_view *mesh) {
+    shg_index_map map = {0};
+    shg_exchange folded = *exchange;
+    folded.map = &map;
+    bool ready =
+        !exchange->map || shg_map_fold(exchange->map, shg_map_source(exchange)->shape, &map);
+    shg_plan *plan = ready ? plan_folded(&folded, mesh) : NULL;
+    shg_map_free(&map);
+    return plan;
 }
 
 void shg_plan_free(void *plan) {

@@ -8,6 +8,7 @@
  */
 typedef struct {
     int64_t count, from, from_step, to, to_step;
+    int64_t packed; /* where they start in the message */
 } shg_piece;
 
 typedef struct {

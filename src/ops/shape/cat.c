@@ -55,7 +55,7 @@ static void cat_forward(shg_call *call) {
     shg_run run = {.dim = dim, .step = 1};
     for (int i = 0; i < call->input_count; i++, run.to += run.count) {
         run.count = call->in[i].sharding.shape[dim];
-        shg_index_map map = {1U << dim, run.count > 0, 1, &run};
+        shg_index_map map = {1U << dim, run.count > 0, 1, .runs = &run};
         shg_exchange exchange = {&call->in[i].sharding, &call->out[0].sharding, &map,
                                  .keep_rest = true};
         shg_run_exchange(call->world, &exchange, &call->blocks[0], &call->blocks[1 + i]);
@@ -70,7 +70,7 @@ static void cat_vjp(shg_vjp *back) {
         shg_sharding sharding = back->in[i].sharding;
         sharding.partial = pending & ~shg_sharding_sharded(&sharding);
         run.count = sharding.shape[dim];
-        shg_index_map map = {1U << dim, run.count > 0, 1, &run};
+        shg_index_map map = {1U << dim, run.count > 0, 1, .runs = &run};
         if (back->needs[i]) back->gx[i] = shg_remap(back->gy[0], &sharding, &map, 0, SHG_ORDER_ANY);
     }
 }

@@ -9,11 +9,14 @@ typedef struct {
     double fill;
     unsigned dims;
     int count;
+    shg_edge edges[SHG_MAX_DIMS];
     shg_run runs[];
 } remapping;
 
 static shg_index_map map_of(const remapping *r) {
-    return (shg_index_map){r->dims, r->count, r->count, (shg_run *)r->runs};
+    shg_index_map map = {r->dims, r->count, r->count, .runs = (shg_run *)r->runs};
+    memcpy(map.edges, r->edges, sizeof map.edges);
+    return map;
 }
 
 static bool remap_rule(shg_call *call) {
@@ -60,6 +63,7 @@ static shg_tensor apply(shg_tensor x, const remapping *head, const shg_index_map
     *r = *head;
     r->dims = map ? map->dims : 0;
     r->count = map ? map->count : 0;
+    if (map) memcpy(r->edges, map->edges, sizeof r->edges);
     if (runs_size > 0) memcpy(r->runs, map->runs, runs_size);
     shg_tensor result = shg_apply(&ops[r->adjoint], &x, 1, r, sizeof *r + runs_size);
     free(r);
