@@ -7,6 +7,13 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* A thread that is already planning when the lock arrives would go on without it. So it is
+ * installed as the library loads, before the program can start a thread. */
+__attribute__((constructor)) static void lock_planners(void) {
+    fftw_make_planner_thread_safe();
+    fftwf_make_planner_thread_safe();
+}
+
 /* An estimate would reuse whatever plans anyone in the process has timed, and runs would differ in
  * their bits. FFTW reuses only those made under the same limits, so we add one that is rare. */
 static unsigned planner_flags(const shg_device *device) {
@@ -16,7 +23,6 @@ static unsigned planner_flags(const shg_device *device) {
 
 /* The tiles are already shared among our threads, so a plan must not start its own. */
 static void *plan_wide(const fftw_iodim64 *dims, int sign, unsigned flags, void *to, void *from) {
-    fftw_make_planner_thread_safe();
     int threads = fftw_planner_nthreads();
     if (threads > 1) fftw_plan_with_nthreads(1);
     fftw_plan plan = fftw_plan_guru64_dft(1, dims, 1, dims + 1, from, to, sign, flags);
@@ -25,7 +31,6 @@ static void *plan_wide(const fftw_iodim64 *dims, int sign, unsigned flags, void 
 }
 
 static void *plan_narrow(const fftw_iodim64 *dims, int sign, unsigned flags, void *to, void *from) {
-    fftwf_make_planner_thread_safe();
     int threads = fftwf_planner_nthreads();
     if (threads > 1) fftwf_plan_with_nthreads(1);
     fftwf_plan plan = fftwf_plan_guru64_dft(1, dims, 1, dims + 1, from, to, sign, flags);
