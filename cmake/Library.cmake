@@ -72,7 +72,8 @@ foreach(target shardgrad shardgrad_static)
 endforeach()
 
 set(shg_exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-target_link_options(shardgrad PRIVATE LINKER:--version-script=${shg_exports})
+# It is never unloaded, since it may have left a handler to end MPI when the program exits.
+target_link_options(shardgrad PRIVATE LINKER:--version-script=${shg_exports} LINKER:-z,nodelete)
 set_target_properties(shardgrad PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${shg_exports}
                       INSTALL_RPATH_USE_LINK_PATH ON)

@@ -3,10 +3,15 @@
  * Every rank makes the same calls in the same order, except those marked "Local". One thread at a
  * time may use a context.
  *
- * A call that fails returns a poison handle or a status, and the context keeps the first message.
- * Later calls do nothing until the step ends or the error is cleared, so calls nest unchecked.
- * A failure may start on one rank, so branch only on the status of a call marked "Agreed", which
- * fails on all ranks or on none. A call whose tensors are all SHG_NONE has no context to fail. */
+ * Errors. A call that fails returns a poison handle or a status, and the context keeps the first
+ * message. Later calls do nothing until the step ends or the error is cleared, so calls nest
+ * unchecked. A call whose tensors are all SHG_NONE has no context to fail.
+ *
+ * A failure may start on one rank alone. A call marked "Agreed" fails on all ranks or on none, so a
+ * program may branch on whether it failed, and on the value of shg_item(). No other status is safe
+ * to branch on. Agreed calls also find ranks whose calls or arguments differ, and name the first
+ * such call. After shg_step_end(), shg_check() or shg_clear_error(), the status and the message are
+ * the same on every rank too. */
 #ifndef SHARDGRAD_CONTEXT_H
 #define SHARDGRAD_CONTEXT_H
 
@@ -31,12 +36,16 @@ typedef struct {
 } shg_ctx_opts;
 
 /* Opens a context on a private copy of `comm`. Ranks fill the mesh in row-major order, as in
- * MPI_Cart_create. It starts MPI if the caller has not, and then ends it when the program exits.
- * If opening fails, shg_check() says so, and the context can only be closed. */
+ * MPI_Cart_create. It starts MPI if the caller has not, and then ends it when the program exits; a
+ * rank that exits early ends the job. The calling thread must be allowed to call MPI: the main one
+ * needs MPI_THREAD_FUNNELED, and any other MPI_THREAD_SERIALIZED. If opening fails, shg_check()
+ * says so, and the context can only be closed. */
 SHG_API shg_ctx *shg_open(MPI_Comm comm, const shg_ctx_opts *opts);
-/* The same, from a Fortran communicator handle. */
+/* The same, from a Fortran communicator handle. It does not start MPI, since a handle means nothing
+ * before MPI_Init, and returns null if MPI is not running. */
 SHG_API shg_ctx *shg_open_fortran(MPI_Fint comm, const shg_ctx_opts *opts);
-/* Frees the context, and every tensor and object that it still owns. */
+/* Frees the context, and every tensor and object that it still owns. It may follow MPI_Finalize(),
+ * but the profiler then prints nothing. */
 SHG_API void shg_close(shg_ctx *ctx);
 
 /* Local. This rank's number, the number of ranks, the mesh's shape and this rank's place in it. */
@@ -47,7 +56,7 @@ SHG_API shg_dims shg_mesh_coords(const shg_ctx *ctx);
 /* Local. The number of threads that this rank uses, for your own parallel loops to match. */
 SHG_API int shg_threads(const shg_ctx *ctx);
 
-/* Opens a step: a scope with its own stretch of the tape. Steps do not nest. */
+/* Opens a step: a scope with its own part of the tape. Steps do not nest. */
 SHG_API void shg_step_begin(shg_ctx *ctx);
 /* Agreed. Frees the step's tensors and tape, and gives every rank the same verdict. After a
  * failure, the error and all accumulated gradients are dropped, so the next step starts clean. */

@@ -7,10 +7,12 @@
 #define SHARDGRAD_CONV_H
 
 #include "shardgrad/params.h"
+#include "shardgrad/shape.h"
 
 SHG_BEGIN_DECLS
 
-/* Each list has a value for each grid axis, or one value for all. */
+/* Each shg_dims has a value for each grid axis, or one value for all. `edges` does not: one value
+ * sets the first axis alone. For all axes, write `.edges = SHG_EDGES(SHG_EDGE_PERIODIC)`. */
 typedef struct {
     uint64_t size;
     shg_dims stride;         /* default: 1 */

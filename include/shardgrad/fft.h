@@ -42,7 +42,9 @@ SHG_API shg_tensor shg_rfft2(shg_tensor x, const shg_fft_opts *opts);
 SHG_API shg_tensor shg_irfft2(shg_tensor x, const shg_fft_opts *opts);
 
 /* The wavenumbers along axis `dim` of a spectrum, in radians a cell: 2 pi times NumPy's fftfreq.
- * The result is real, has size 1 on the spectrum's other axes, and is split as that axis is. */
+ * The result is real, has size 1 on the spectrum's other axes, and is split as that axis is.
+ * It cannot tell that an axis is halved, as the last of shg_rfftn() is, and would give it wrong
+ * numbers: use shg_half_wavenumbers() there. */
 SHG_API shg_tensor shg_wavenumbers(shg_tensor spectrum, int dim);
 /* The same for the halved axis of a real signal that is `length` long there: NumPy's rfftfreq. */
 SHG_API shg_tensor shg_half_wavenumbers(shg_tensor spectrum, int dim, int64_t length);

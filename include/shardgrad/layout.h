@@ -1,6 +1,7 @@
 /* Layouts say where a tensor's numbers are kept. They never change what an op computes.
  *
- * A layout belongs to its context and never changes. A null layout replicates on every rank. */
+ * A layout belongs to its context and never changes. A null layout replicates on every rank.
+ * A call that fails gives a layout that is an error to use, and never null. */
 #ifndef SHARDGRAD_LAYOUT_H
 #define SHARDGRAD_LAYOUT_H
 

@@ -18,11 +18,11 @@ typedef enum {
 
 typedef struct {
     uint64_t size;
-    double rate;         /* default: 1e-3 */
+    double rate;         /* default: 1e-3; SHG_ZERO is zero, here and in the other options */
     double weight_decay; /* AdamW shrinks the parameter; SGD and Adam add to its gradient */
     double clip_norm;    /* if set, scales the gradients down to this joint 2-norm at most */
     double momentum;     /* for SGD */
-    double beta1, beta2; /* for Adam; defaults: 0.9 and 0.999; DBL_MIN turns an average off */
+    double beta1, beta2; /* for Adam; defaults: 0.9 and 0.999; SHG_ZERO turns an average off */
     double epsilon;      /* for Adam; default: 1e-8 */
     double final_rate;   /* for the cosine schedule */
     double factor;       /* for the step schedule; default: 0.5 */

@@ -27,6 +27,11 @@ SHG_API shg_tensor shg_roll(shg_tensor x, shg_dims shifts, shg_dims dims);
 SHG_API shg_tensor shg_cat(const shg_tensor *xs, int count, int dim);
 SHG_API shg_tensor shg_stack(const shg_tensor *xs, int count, int dim);
 
+/* An option that lists edges has one for each axis, and those left out are constant. This gives up
+ * to three axes the same one: `.edges = SHG_EDGES(SHG_EDGE_PERIODIC)`. */
+#define SHG_EDGES(edge)                                                                            \
+    { (edge), (edge), (edge) }
+
 typedef struct {
     uint64_t size;
     shg_edge edges[SHG_MAX_DIMS]; /* one for each width given; default: constant */

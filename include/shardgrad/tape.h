@@ -24,14 +24,18 @@ SHG_API shg_tensor shg_grad_of(shg_tensor x);
 /* Forgets that gradient. */
 SHG_API void shg_zero_grad(shg_tensor x);
 
-/* The gradient of sum(y) with respect to `x`. It is recorded, so a loss may contain it. */
+/* The gradient of sum(y) with respect to `x`. It is recorded, so a loss may contain it. It is
+ * zero if `y` does not depend on `x`, as when `x` is a slice of an input, made after `y`. For an
+ * error there, as in PyTorch, use shg_grads() with .refuse_unused. */
 SHG_API shg_tensor shg_grad(shg_tensor y, shg_tensor x);
 
 typedef struct {
     uint64_t size;
-    shg_tensor cotangent; /* the gradient that arrives at y; default: ones */
-    int32_t record;       /* make the results differentiable; implies keep_tape */
-    int32_t keep_tape;    /* allow another backward pass through y */
+    shg_tensor cotangent;  /* the gradient that arrives at y; default: ones */
+    int32_t record;        /* make the results differentiable; implies keep_tape */
+    int32_t keep_tape;     /* allow another backward pass through y */
+    int32_t refuse_unused; /* fail if no gradient reaches a tensor, and do not give it zeros */
+    int32_t reserved;
 } shg_grads_opts;
 
 /* The gradients of `y` with respect to `count` tensors, which accumulate nothing. One that `y`
@@ -45,10 +49,24 @@ typedef void (*shg_stretch)(const shg_tensor *inputs, shg_tensor *outputs, void 
 
 /* Runs `stretch`, keeping only its inputs, and again when the backward pass reaches it, with the
  * same random keys. It may also use tensors that outlive that pass, such as parameters. The
- * `user_size` bytes at `user` are copied; with a size of 0, the pointer itself is kept. */
+ * `user_size` bytes at `user` are copied; with a size of 0, the pointer itself is kept.
+ *
+ * The backward pass fails if the second run differs: in a call, in an argument, or in a tensor or
+ * host data that it reads. On a GPU, the .attrs of a shg_custom() op are not compared. */
 SHG_API shg_status shg_recompute(shg_stretch stretch, const shg_tensor *inputs, int input_count,
                                  shg_tensor *outputs, int output_count, void *user,
                                  size_t user_size);
+
+/* One step of a loop, counted from 0. It reads `state` and sets `next`, which have the same length.
+ */
+typedef void (*shg_loop_body)(const shg_tensor *state, shg_tensor *next, int64_t step, void *user);
+
+/* Runs `steps` steps of `body` from `state`, which is `count` tensors, and sets `result`, which may
+ * be the same array. Each step is recomputed as by shg_recompute(), and few states are kept: at
+ * most 15 for each factor of 16 in `steps`, and 27 for 1,000 steps. Each such factor also costs one
+ * more run of every step. For a loss on every step, make its running sum part of the state. */
+SHG_API shg_status shg_recompute_loop(shg_loop_body body, int64_t steps, const shg_tensor *state,
+                                      shg_tensor *result, int count, void *user, size_t user_size);
 
 SHG_END_DECLS
 

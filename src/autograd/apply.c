@@ -47,7 +47,6 @@ static bool read_inputs(shg_call *call, const shg_tensor *inputs, operands *held
         shg_value *value = shg_operand(ctx, op->name, "tensor", inputs[i]);
         if (!value) return false;
         held->inputs[i] = shg_value_ref(value);
-        if (ctx->tape.region) shg_region_read(ctx->tape.region, value);
         call->in[i] = (shg_spec){true, value->dtype, SHG_ORDER_DENSE, value->sharding};
         if (!ctx->tape.no_grad && !op->constant && shg_value_tracked(value))
             call->tracked |= 1U << i;
@@ -182,6 +181,8 @@ static void run(shg_call *call, const shg_tensor *inputs, operands *held) {
         memcpy(first->strides, call->blocks[0].strides, sizeof first->strides);
     }
     if (ctx->check_nan) check_nan(call);
+    if (call->ctx->tape.region && !shg_failed(call->ctx))
+        shg_region_trace(call, held->inputs, held->outputs);
     if (call->tracked && differentiable && !shg_failed(ctx))
         shg_record(call, held->inputs, held->outputs);
 }

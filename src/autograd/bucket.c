@@ -2,6 +2,7 @@
 #include "autograd/pass.h"
 #include "dist/transport.h"
 #include "kernels/elementwise/kernel.h"
+#include "tensor/fingerprint.h"
 
 enum { SMALL_BYTES = 1 << 20 };
 
@@ -53,7 +54,7 @@ static void reduce_bucket(shg_ctx *ctx, shg_target *first, const shg_target *end
         sharding.partial = 0;
         shg_value *sum = shg_value_new(ctx, dtype, &sharding, SHG_ORDER_DENSE);
         if (sum) transfer(ctx, sum, &at, false);
-        replace(t, shg_adopt(ctx, sum));
+        replace(t, shg_adopt(ctx, shg_inherit_fingerprint(ctx, sum, shg_peek(t->gradient))));
     }
     shg_device_free(&ctx->device, bucket);
 }

@@ -86,12 +86,18 @@ shg_tensor shg_redistribute(shg_tensor x, const shg_layout *layout) {
                                                            : shg_to_sharding(x, &sharding);
 }
 
+typedef struct {
+    shg_dtype dtype;
+    int32_t term_by_term; /* a pending sum may be rounded so */
+} cast_attrs;
+
 static bool cast_rule(shg_call *call) {
-    shg_dtype dtype = *(const shg_dtype *)call->attrs;
+    const cast_attrs *attrs = call->attrs;
+    shg_dtype dtype = attrs->dtype;
     if (!shg_is_dtype(dtype)) return shg_refuse(call, "%d is not a type", (int)dtype);
     /* Rounding each term of a sum is not rounding the sum. */
     bool narrows = shg_is_double(call->in[0].dtype) && !shg_is_double(dtype);
-    if (!shg_is_float(dtype) || narrows) call->in[0].sharding.partial = 0;
+    if (!shg_is_float(dtype) || (narrows && !attrs->term_by_term)) call->in[0].sharding.partial = 0;
     identity_rule(call);
     call->out[0].dtype = dtype;
     return true;
@@ -104,10 +110,18 @@ static void cast_forward(shg_call *call) {
 static const shg_op cast_op = {
     .name = "cast", .rule = cast_rule, .forward = cast_forward, .vjp = shg_identity_vjp};
 
-shg_tensor shg_to_dtype(shg_tensor x, shg_dtype dtype) {
+static shg_tensor cast(shg_tensor x, cast_attrs attrs) {
     const shg_value *value = shg_get(x, cast_op.name);
     if (!value) return shg_poison(x.ctx);
-    return value->dtype == dtype ? x : shg_apply(&cast_op, &x, 1, SHG_ATTRS(dtype));
+    return value->dtype == attrs.dtype ? x : shg_apply(&cast_op, &x, 1, SHG_ATTRS(attrs));
+}
+
+shg_tensor shg_to_dtype(shg_tensor x, shg_dtype dtype) {
+    return cast(x, (cast_attrs){dtype, false});
+}
+
+shg_tensor shg_cast_gradient(shg_tensor x, shg_dtype dtype) {
+    return cast(x, (cast_attrs){dtype, true});
 }
 
 shg_tensor shg_cast(shg_tensor x, shg_dtype dtype) {

@@ -1,5 +1,6 @@
 /* The public ways to ask for gradients. */
 #include "autograd/pass.h"
+#include "tensor/fingerprint.h"
 
 /* For a change that must reach every rank, even one that has failed before the others. */
 static shg_value *lasting_value(shg_tensor x, const char *name) {
@@ -21,8 +22,8 @@ shg_tensor shg_require_grad(shg_tensor x) {
 }
 
 shg_tensor shg_detach(shg_tensor x) {
-    const shg_value *value = shg_get(x, "detach");
-    return shg_adopt(x.ctx, value ? shg_value_alias(x.ctx, value) : NULL);
+    shg_value *value = shg_get(x, "detach");
+    return shg_adopt(x.ctx, value ? shg_value_twin(x.ctx, value) : NULL);
 }
 
 void shg_no_grad_begin(shg_ctx *ctx) {
@@ -47,16 +48,16 @@ static void add_earlier_gradient(shg_ctx *ctx, shg_target *target) {
     shg_value *earlier = target->source.leaf->grad;
     shg_scope_begin(ctx);
     shg_no_grad_begin(ctx);
-    const shg_value *sum = shg_get(
-        earlier ? shg_add_gradients(shg_share(ctx, earlier), target->gradient) : target->gradient,
-        "backward");
+    shg_value *sum = shg_get(earlier ? shg_add_gradients(shg_share(ctx, earlier), target->gradient)
+                                     : target->gradient,
+                             "backward");
     if (sum) {
         shg_block block = shg_value_block(ctx, sum);
         shg_value *total = shg_block_has_order(&block, SHG_ORDER_DENSE)
                                ? shg_value_alias(ctx, sum)
                                : shg_value_clone(ctx, sum, SHG_ORDER_DENSE);
         shg_release(target->gradient);
-        target->gradient = shg_keep(shg_adopt(ctx, total));
+        target->gradient = shg_keep(shg_adopt(ctx, shg_inherit_fingerprint(ctx, total, sum)));
     }
     shg_no_grad_end(ctx);
     shg_scope_end(ctx, SHG_NONE);
@@ -107,7 +108,7 @@ shg_status shg_backward(shg_tensor loss) {
 shg_tensor shg_grad_of(shg_tensor x) {
     const shg_value *value = shg_get(x, "grad_of");
     if (!value) return shg_poison(x.ctx);
-    if (value->grad) return shg_adopt(x.ctx, shg_value_alias(x.ctx, value->grad));
+    if (value->grad) return shg_adopt(x.ctx, shg_value_twin(x.ctx, value->grad));
     if (value->origin && !value->origin->expired)
         return shg_fail(x.ctx, SHG_ERR_USAGE,
                         "grad_of: an op's result accumulates no gradient; use shg_grad()");
@@ -121,6 +122,7 @@ shg_tensor shg_grad_of(shg_tensor x) {
 void shg_zero_grad(shg_tensor x) {
     shg_value *value = lasting_value(x, "zero_grad");
     if (!value) return;
+    shg_note_name(&x.ctx->world, "zero_grad");
     shg_value_unref(x.ctx, value->grad);
     value->grad = NULL;
 }
@@ -168,7 +170,7 @@ shg_status shg_grads(shg_tensor y, const shg_tensor *xs, int count, shg_tensor *
                      const shg_grads_opts *given) {
     shg_ctx *ctx = y.ctx || !xs || count < 1 ? y.ctx : xs[0].ctx;
     if (shg_is_none(y)) shg_fail(ctx, SHG_ERR_ARGUMENT, "grads: y is SHG_NONE, but it is required");
-    shg_grads_opts opts;
+    shg_grads_opts opts = {0};
     shg_pass pass = {.name = "grads"};
     shg_value *root = shg_get(y, pass.name);
     if (count < 0 || (count > 0 && (!xs || !grads))) {
@@ -185,6 +187,12 @@ shg_status shg_grads(shg_tensor y, const shg_tensor *xs, int count, shg_tensor *
         if (!shg_failed(ctx)) shg_run_pass(ctx, &pass, root, cotangent);
     }
     shg_scope_end(ctx, SHG_NONE);
+    for (int i = 0; i < pass.target_count && opts.refuse_unused; i++)
+        if (shg_is_none(pass.targets[i].gradient))
+            shg_fail(ctx, SHG_ERR_USAGE,
+                     "grads: no gradient reaches tensor %d from y; give the tensor that y was "
+                     "computed from, and not a slice or a copy made of it afterwards",
+                     i + 1);
     for (int i = 0; i < count; i++)
         grads[i] = i < pass.target_count && !shg_failed(ctx)
                        ? hand_over(pass.targets[i].gradient, xs[i], pass.record)

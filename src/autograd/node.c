@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "tensor/fingerprint.h"
+
 shg_upstream shg_upstream_of(shg_value *value) {
     if (!value || !shg_value_tracked(value)) return (shg_upstream){0};
     if (value->requires_grad) return (shg_upstream){.leaf = value};
@@ -14,12 +16,16 @@ bool shg_node_saves(const shg_node *node, int operand) {
     return node->saves & bit && node->specs[operand].present;
 }
 
+void shg_drop_saved(shg_ctx *ctx, shg_saved *saved) {
+    shg_value *value = saved->value;
+    saved->value = NULL;
+    shg_value_unref(ctx, value);
+}
+
 void shg_node_spend(shg_ctx *ctx, shg_node *node) {
     node->spent = true;
-    for (int i = 0; i < node->input_count + node->output_count; i++) {
-        shg_value_unref(ctx, node->saved[i].value);
-        node->saved[i].value = NULL;
-    }
+    for (int i = 0; i < node->input_count + node->output_count; i++)
+        shg_drop_saved(ctx, &node->saved[i]);
     if (node->region) shg_region_leave(ctx, node);
 }
 
@@ -95,13 +101,14 @@ static shg_node *node_new(const shg_call *call, shg_value *const *inputs) {
         shg_upstream source = node->sources[i] = shg_upstream_of(inputs[i]);
         if (source.node) source.node->origin.refs++;
         shg_value_ref(source.leaf);
+        if (source.leaf && !source.leaf->first_use) source.leaf->first_use = node->number + 1;
     }
     return node;
 }
 
 void shg_record(const shg_call *call, shg_value *const *inputs, shg_value *const *outputs) {
     shg_ctx *ctx = call->ctx;
-    shg_node *node = ctx->tape.recomputing ? shg_region_match(ctx, call) : NULL;
+    shg_node *node = ctx->tape.recomputing ? shg_region_match(call, inputs) : NULL;
     if (!node) node = node_new(call, inputs);
     if (!node) return;
     node->origin.refs++;
@@ -112,7 +119,7 @@ void shg_record(const shg_call *call, shg_value *const *inputs, shg_value *const
             node->saved[i] = (shg_saved){shg_value_ref(inputs[i]), inputs[i]->version};
     for (int o = 0, at = node->input_count; o < node->output_count; o++, at++) {
         if (shg_node_saves(node, at) && !node->saved[at].value)
-            node->saved[at] = (shg_saved){shg_value_alias(ctx, outputs[o]), 0};
+            node->saved[at] = (shg_saved){shg_value_twin(ctx, outputs[o]), 0};
         if (!outputs[o] || !shg_is_float(outputs[o]->dtype)) continue;
         outputs[o]->origin = &node->origin;
         outputs[o]->output = o;

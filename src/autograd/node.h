@@ -27,8 +27,9 @@ struct shg_node {
     const shg_op *op;
     int input_count, output_count;
     unsigned saves;
-    bool spent;         /* a backward pass has freed what it saved */
-    bool reached;       /* a mark, used only while a pass is being set up */
+    bool spent;   /* a backward pass has freed what it saved */
+    bool reached; /* a mark and a list, used only while a pass is being set up */
+    shg_node *next_reached;
     shg_region *region; /* if set, it can bring back what the node has dropped */
     int place;          /* in that region */
     shg_upstream *sources;
@@ -44,20 +45,21 @@ shg_upstream shg_upstream_of(shg_value *value);
 void shg_record(const shg_call *call, shg_value *const *inputs, shg_value *const *outputs);
 /* Whether the op's VJP reads this operand, counting inputs and then outputs. */
 bool shg_node_saves(const shg_node *node, int operand);
+void shg_drop_saved(shg_ctx *ctx, shg_saved *saved);
 /* Frees what the node saved, for good. */
 void shg_node_spend(shg_ctx *ctx, shg_node *node);
 /* Takes off the tape all nodes from `number` on. Their results become constants. */
 void shg_expire_nodes(shg_ctx *ctx, uint64_t number);
 
-/* While a region runs again: the node that this call made the first time, if it is still of use.
- */
-shg_node *shg_region_match(shg_ctx *ctx, const shg_call *call);
-/* Each time: notes an op's input, so that a write to it between the runs is noticed. */
-void shg_region_read(shg_region *region, const shg_value *value);
-/* While it runs the first time: notes a new node. */
+/* For each call in a checkpointed region, recorded or not: gives its outputs their fingerprints. */
+void shg_region_trace(const shg_call *call, shg_value *const *inputs, shg_value *const *outputs);
+/* While the region runs the first time: notes the new node of the call just traced. */
 void shg_region_join(shg_ctx *ctx, shg_node *node);
+/* While it runs again: the node that this call made the first time, if that is still of use. A call
+ * that differs from the first fails the context. */
+shg_node *shg_region_match(const shg_call *call, shg_value *const *inputs);
 void shg_region_leave(shg_ctx *ctx, shg_node *node);
-/* Brings back what the region's nodes saved, unless it is there. */
+/* Brings back what the region's nodes saved. */
 void shg_region_recompute(shg_ctx *ctx, shg_region *region);
 
 #endif

@@ -106,6 +106,9 @@ shg_tensor shg_apply(const shg_op *op, const shg_tensor *inputs, int input_count
 
 /* Fails with the op's name, the cause and the inputs' descriptions. Returns false. */
 SHG_PRINTF(2) bool shg_refuse(shg_call *call, const char *format, ...);
+/* For the end of a forward that runs a user's code, on dense outputs. In a checkpointed region on
+ * the host, it fails the context if they are not those of the first run, to rounding. */
+void shg_region_check_outputs(const shg_call *call);
 /* Launches a kernel on call->blocks. */
 void shg_launch(shg_call *call, const shg_kernel *kernel, const void *params);
 
@@ -118,10 +121,12 @@ bool shg_broadcast_inputs(shg_call *call, shg_sharding *result);
  */
 uint64_t shg_call_hash(const shg_call *call);
 
-/* The ops that the engine itself needs. All are differentiable. The first four return `x` itself,
+/* The ops that the engine itself needs. All are differentiable. The first five return `x` itself,
  * not a new handle, if there is nothing to do. */
 shg_tensor shg_to_sharding(shg_tensor x, const shg_sharding *sharding);
 shg_tensor shg_to_dtype(shg_tensor x, shg_dtype dtype);
+/* shg_to_dtype() for a gradient, whose pending sum stays pending even if it loses precision. */
+shg_tensor shg_cast_gradient(shg_tensor x, shg_dtype dtype);
 /* Takes the pending sums. Do this once where several ops will read `x`. */
 shg_tensor shg_reduce_partial(shg_tensor x);
 /* Sums over the axes that broadcasting `sharding`'s shape would add or repeat. */
@@ -137,6 +142,10 @@ shg_tensor shg_identity(shg_tensor x);
 shg_tensor shg_tied(shg_tensor x, shg_tensor anchor);
 /* A constant tensor in exactly this placement. */
 shg_tensor shg_constant(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding, double value);
+
+/* For a new tensor that follows from `arguments`, a hash: notes the call, and returns its handle.
+ */
+shg_tensor shg_created(shg_ctx *ctx, const char *name, shg_value *value, uint64_t arguments);
 
 /* The VJP that gives every input the output's gradient. */
 void shg_identity_vjp(shg_vjp *back);

@@ -3,11 +3,12 @@
 
 #include <stdlib.h>
 
+#include "tensor/fingerprint.h"
 #include "tensor/profile.h"
 
 typedef struct {
     shg_node *node;
-    bool needed;                         /* its rule leads to a target */
+    bool needed;                         /* its VJP leads to a target */
     shg_tensor pending[SHG_MAX_OUTPUTS]; /* kept handles: the gradients that have arrived */
 } visit;
 
@@ -18,25 +19,52 @@ typedef struct {
     int count;
 } walk;
 
-/* Counts the nodes that `root` depends on, and with `visits` lists them too. */
-static int reach(shg_node *root, visit *visits) {
-    int count = 0, marked = 1;
+/* Nodes before this one lead to no target. */
+static uint64_t oldest_of_use(const shg_pass *pass) {
+    uint64_t oldest = pass->all_leaves ? 0 : UINT64_MAX;
+    for (int t = 0; t < pass->target_count; t++) {
+        shg_upstream source = pass->targets[t].source;
+        uint64_t first_reader = source.node ? source.node->number + 1 : source.leaf->first_use - 1;
+        if (first_reader < oldest) oldest = first_reader;
+    }
+    return oldest;
+}
+
+/* Marks the nodes from `oldest` on that `root` depends on, in a list that starts with it. Returns
+ * their count. */
+static int reach(shg_node *root, uint64_t oldest) {
+    int count = 0;
+    shg_node *last = root;
     root->reached = true;
-    for (shg_node *node = root; marked > 0; node = node->older) {
-        if (!node->reached) continue;
-        node->reached = false;
-        marked--;
-        if (visits) visits[count].node = node;
-        if (visits) node->origin.refs++;
-        count++;
+    root->next_reached = NULL;
+    for (shg_node *node = root; node; node = node->next_reached, count++)
         for (int i = 0; i < node->input_count; i++) {
             shg_node *source = node->sources[i].node;
-            if (!source || source->reached || source->origin.expired) continue;
+            if (!source || source->reached || source->origin.expired || source->number < oldest)
+                continue;
             source->reached = true;
-            marked++;
+            source->next_reached = NULL;
+            last = last->next_reached = source;
         }
-    }
     return count;
+}
+
+static int by_falling_number(const void *a, const void *b) {
+    uint64_t first = ((const visit *)a)->node->number, second = ((const visit *)b)->node->number;
+    return (first < second) - (first > second);
+}
+
+static bool list_visits(walk *w, shg_node *root) {
+    size_t count = (size_t)reach(root, oldest_of_use(w->pass));
+    w->visits = shg_host_alloc(&w->ctx->world, count * sizeof(visit));
+    for (shg_node *node = root; node; node = node->next_reached) {
+        node->reached = false;
+        if (!w->visits) continue;
+        w->visits[w->count++].node = node;
+        node->origin.refs++;
+    }
+    if (w->visits) qsort(w->visits, count, sizeof(visit), by_falling_number);
+    return w->visits != NULL;
 }
 
 static visit *visit_of(const walk *w, const shg_node *node) {
@@ -51,57 +79,66 @@ static visit *visit_of(const walk *w, const shg_node *node) {
     return NULL;
 }
 
-static bool same_source(shg_upstream a, shg_upstream b) {
-    return a.leaf == b.leaf && a.node == b.node && a.output == b.output;
+static uint64_t hash_of(shg_upstream source) {
+    uintptr_t address = source.leaf ? (uintptr_t)source.leaf : (uintptr_t)source.node;
+    return shg_hash_word(shg_hash_word(0, address), (uint64_t)source.output);
 }
 
-static bool is_target(const shg_pass *pass, shg_upstream source) {
-    if (pass->all_leaves && !source.leaf) return false;
-    for (int t = 0; t < pass->target_count; t++)
-        if (same_source(pass->targets[t].source, source)) return true;
-    return false;
+/* The next target with this source, since a tensor may be asked for twice. */
+static shg_target *next_target(const shg_pass *pass, shg_upstream source, shg_target *after) {
+    while ((after = shg_table_find(&pass->by_source, hash_of(source), after)))
+        if (after->source.leaf == source.leaf && after->source.node == source.node &&
+            after->source.output == source.output)
+            break;
+    return after;
+}
+
+static bool index_target(const walk *w, shg_target *target) {
+    return shg_world_index(&w->ctx->world, &w->pass->by_source, &target->item,
+                           hash_of(target->source));
 }
 
 static bool is_needed(const walk *w, shg_upstream source) {
     const visit *v = visit_of(w, source.node);
-    return (v && v->needed) || is_target(w->pass, source);
+    return (v && v->needed) || next_target(w->pass, source, NULL);
 }
 
-static void add_leaf_target(shg_pass *pass, shg_upstream source) {
-    if (!source.leaf || is_target(pass, source)) return;
-    pass->targets[pass->target_count++] = (shg_target){source, SHG_NONE};
+static void add_leaf_target(const walk *w, shg_upstream source) {
+    shg_pass *pass = w->pass;
+    if (!source.leaf || next_target(pass, source, NULL) || shg_failed(w->ctx)) return;
+    shg_target *target = &pass->targets[pass->target_count++];
+    target->source = source;
     shg_value_ref(source.leaf);
+    index_target(w, target);
 }
 
 static bool set_up(walk *w, shg_upstream root) {
     shg_world *world = &w->ctx->world;
     shg_pass *pass = w->pass;
-    if (root.node) {
-        w->visits = shg_host_alloc(world, (size_t)reach(root.node, NULL) * sizeof(visit));
-        if (!w->visits) return false;
-        w->count = reach(root.node, w->visits);
-    }
+    if (root.node && !list_visits(w, root.node)) return false;
+    for (int t = 0; t < pass->target_count; t++)
+        if (!index_target(w, &pass->targets[t])) return false;
     if (pass->all_leaves) {
         size_t most = 1;
         for (int n = 0; n < w->count; n++) most += (size_t)w->visits[n].node->input_count;
         pass->targets = shg_host_alloc(world, most * sizeof(shg_target));
         if (!pass->targets) return false;
-        add_leaf_target(pass, root);
+        add_leaf_target(w, root);
     }
     for (int n = w->count - 1; n >= 0; n--) {
         visit *v = &w->visits[n];
         for (int i = 0; i < v->node->input_count; i++) {
-            if (pass->all_leaves) add_leaf_target(pass, v->node->sources[i]);
+            if (pass->all_leaves) add_leaf_target(w, v->node->sources[i]);
             v->needed |= is_needed(w, v->node->sources[i]);
         }
     }
-    return true;
+    return !shg_failed(w->ctx);
 }
 
 /* Gives a gradient its tensor's shape, type and split. It may stay partial where the tensor is
  * replicated. */
 static shg_tensor conform(shg_tensor gradient, shg_dtype dtype, const shg_sharding *sharding) {
-    gradient = shg_to_dtype(shg_sum_to(gradient, sharding), dtype);
+    gradient = shg_cast_gradient(shg_sum_to(gradient, sharding), dtype);
     const shg_value *value = shg_get(gradient, "backward");
     if (!value) return gradient;
     shg_sharding wanted = *sharding;
@@ -122,9 +159,8 @@ static void accumulate(shg_tensor *total, shg_tensor term) {
 static void deliver(walk *w, shg_upstream source, shg_tensor gradient) {
     visit *v = visit_of(w, source.node);
     if (v && v->needed) accumulate(&v->pending[source.output], gradient);
-    if (w->pass->all_leaves && !source.leaf) return;
-    for (shg_target *t = w->pass->targets; t < w->pass->targets + w->pass->target_count; t++)
-        if (same_source(t->source, source)) accumulate(&t->gradient, gradient);
+    for (shg_target *t = NULL; (t = next_target(w->pass, source, t));)
+        accumulate(&t->gradient, gradient);
 }
 
 static shg_tensor unpack(const walk *w, shg_node *node, int operand) {
@@ -141,7 +177,7 @@ static shg_tensor unpack(const walk *w, shg_node *node, int operand) {
                         shg_sharding_text(&saved->value->sharding).chars);
     if (operand < node->input_count || !w->pass->record || !shg_is_float(saved->value->dtype))
         return shg_share(ctx, saved->value);
-    shg_value *output = shg_value_alias(ctx, saved->value);
+    shg_value *output = shg_value_twin(ctx, saved->value);
     if (output) {
         output->origin = &node->origin;
         output->output = operand - node->input_count;
@@ -226,6 +262,7 @@ void shg_run_pass(shg_ctx *ctx, shg_pass *pass, shg_value *root, shg_tensor cota
 }
 
 void shg_end_pass(shg_ctx *ctx, shg_pass *pass) {
+    shg_table_clear(&pass->by_source);
     for (int t = 0; t < pass->target_count; t++) {
         shg_release(pass->targets[t].gradient);
         if (pass->all_leaves) shg_value_unref(ctx, pass->targets[t].source.leaf);

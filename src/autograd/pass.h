@@ -6,6 +6,7 @@
 
 /* A tensor whose gradient is wanted. The gradient is a kept handle, or SHG_NONE for zero. */
 typedef struct {
+    shg_table_item item;
     shg_upstream source;
     shg_tensor gradient;
 } shg_target;
@@ -16,6 +17,7 @@ typedef struct {
     bool all_leaves; /* make a target of each leaf that is reached */
     shg_target *targets;
     int target_count;
+    shg_table by_source; /* of the targets */
 } shg_pass;
 
 /* Sends `cotangent` back from `root`, and leaves each target's gradient summed over ranks. */

@@ -9,6 +9,7 @@ void shg_step_begin(shg_ctx *ctx) {
         shg_fail(ctx, SHG_ERR_USAGE, "step_begin: steps do not nest; call shg_step_end() first");
         return;
     }
+    shg_note_caller(&ctx->world, NULL);
     tape->step_depth = ctx->handles.depth;
     tape->step_no_grad = tape->no_grad;
     tape->step_evaluating = tape->evaluating;
@@ -34,6 +35,7 @@ shg_status shg_step_end(shg_ctx *ctx) {
     } else {
         shg_fail(ctx, SHG_ERR_USAGE, "step_end: no step is open; call shg_step_begin() first");
     }
+    shg_note_caller(&ctx->world, NULL);
     shg_note_name(&ctx->world, "step_end");
     shg_status status = shg_clear_error(ctx);
     if (status != SHG_OK) shg_each_value(ctx, drop_gradient);

@@ -54,7 +54,10 @@ void shg_table_filter(shg_table *table, bool (*keeps)(void *item)) {
                 table->count--;
             }
         }
-    if (table->count > 0) return;
+    if (table->count == 0) shg_table_clear(table);
+}
+
+void shg_table_clear(shg_table *table) {
     free(table->buckets);
     *table = (shg_table){0};
 }

@@ -22,5 +22,7 @@ bool shg_table_add(shg_table *table, shg_table_item *item, uint64_t hash);
 /* Visits every item, and removes each for which `keeps` is false. It may free that item. A table
  * that this leaves empty holds no memory. */
 void shg_table_filter(shg_table *table, bool (*keeps)(void *item));
+/* Forgets the items, without freeing them. */
+void shg_table_clear(shg_table *table);
 
 #endif

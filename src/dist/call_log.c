@@ -6,11 +6,11 @@
 
 /* Pages of the log that are never reached cost nothing. The last entry stands for all later ones.
  */
-enum { CAPACITY = 1 << 16, NAME_SIZE = 40 };
+enum { CAPACITY = 1 << 16, NAME_SIZE = 32 };
 
 typedef struct shg_logged_call {
     uint64_t hash; /* of this call and all before it, so a difference shows in every later entry */
-    char name[NAME_SIZE];
+    char name[NAME_SIZE], caller[SHG_CALLER_SIZE];
 } entry;
 
 void shg_call_log_open(shg_world *world) {
@@ -47,19 +47,29 @@ void shg_note_text(shg_world *world, const char *text) {
     shg_note_bytes(world, text ? text : "", text ? strlen(text) : 0);
 }
 
+static void copy_name(char *to, const char *name, size_t size) {
+    size_t length = strnlen(name, size - 1);
+    memcpy(to, name, length);
+    to[length] = 0;
+}
+
+void shg_note_caller(shg_world *world, const char *name) {
+    if (world->log.calls) copy_name(world->log.caller, name ? name : "", SHG_CALLER_SIZE);
+}
+
 void shg_note_name(shg_world *world, const char *name) {
     shg_call_log *log = &world->log;
     if (!log->calls) return;
     if (log->count < CAPACITY) log->count++;
-    const char *shown = log->count < CAPACITY ? name : "a call too late to be logged";
-    size_t length = strnlen(shown, NAME_SIZE - 1);
-    memcpy(log->calls[log->count - 1].name, shown, length);
-    log->calls[log->count - 1].name[length] = 0;
+    entry *latest = &log->calls[log->count - 1];
+    copy_name(latest->name, log->count < CAPACITY ? name : "a call too late to be logged",
+              NAME_SIZE);
+    memcpy(latest->caller, log->caller, SHG_CALLER_SIZE);
     shg_note_text(world, name);
 }
 
 static entry entry_at(const shg_call_log *log, int at) {
-    return at < log->count ? log->calls[at] : (entry){log->hash, "nothing more"};
+    return at < log->count ? log->calls[at] : (entry){log->hash, "nothing more", ""};
 }
 
 /* These two run between agreements, so they cannot be the transport's, which agree first. */
@@ -75,6 +85,14 @@ static entry entry_of_rank(shg_world *world, int rank, int at) {
     MPI_Ibcast(&found, sizeof found, MPI_BYTE, rank, world->comm, &request);
     shg_wait(world, &request, 1);
     return found;
+}
+
+static shg_text describe(const entry *call) {
+    shg_text text = {""};
+    shg_text_add(&text, "%s", call->name);
+    if (call->caller[0] && strcmp(call->caller, call->name) != 0)
+        shg_text_add(&text, " (in or after %s)", call->caller);
+    return text;
 }
 
 shg_text shg_first_difference(shg_world *world) {
@@ -96,9 +114,10 @@ shg_text shg_first_difference(shg_world *world) {
     entry other = entry_of_rank(world, rank, low);
     shg_text text = {""};
     if (strcmp(first.name, other.name) == 0)
-        shg_text_add(&text, "%s has other arguments on rank %d than on rank 0", first.name, rank);
+        shg_text_add(&text, "%s has other arguments on rank %d than on rank 0",
+                     describe(&first).chars, rank);
     else
-        shg_text_add(&text, "rank 0 called %s where rank %d called %s", first.name, rank,
-                     other.name);
+        shg_text_add(&text, "rank 0 called %s where rank %d called %s", describe(&first).chars,
+                     rank, describe(&other).chars);
     return text;
 }

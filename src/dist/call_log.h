@@ -9,14 +9,19 @@
 
 typedef struct shg_world shg_world;
 
+enum { SHG_CALLER_SIZE = 24 };
+
 typedef struct {
     uint64_t hash;
     struct shg_logged_call *calls; /* null on one rank, which logs nothing */
     int count;
+    char caller[SHG_CALLER_SIZE];
 } shg_call_log;
 
 /* Starts the entry of a call. The name is copied. */
 void shg_note_name(shg_world *world, const char *name);
+/* Names the public call that the next entries are part of, for messages alone. Null clears it. */
+void shg_note_caller(shg_world *world, const char *name);
 /* Each adds an argument to the latest entry. Bytes must hold no padding and no pointer. */
 void shg_note_call(shg_world *world, uint64_t word);
 void shg_note_bytes(shg_world *world, const void *bytes, size_t size);

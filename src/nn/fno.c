@@ -142,7 +142,8 @@ static shg_dims padding_for(const shg_fno *fno, shg_dims shape) {
 
 const shg_layout *shg_fno_layout(const shg_fno *fno, const shg_layout *layout, shg_dims shape) {
     if (fno && fno->opts.block == SHG_FNO_GATED) return layout; /* it pads both ends alike */
-    return fno ? shg_split_for_padding(fno->ctx, layout, shape, padding_for(fno, shape)) : NULL;
+    return fno ? shg_split_for_padding(fno->ctx, layout, shape, padding_for(fno, shape))
+               : shg_failed_layout();
 }
 
 static bool check_input(const shg_fno *fno, shg_tensor x) {

@@ -61,6 +61,14 @@ static void set_base_rate(const shg_optim *optim, double rate) {
     fill(optim->params->ctx, &block, rate);
 }
 
+/* Every step notes them too, so ranks that differ never update, even once the error is cleared. */
+static void note_options(const shg_optim *optim, const char *name) {
+    shg_world *world = &optim->params->ctx->world;
+    shg_note_name(world, name);
+    shg_note_bytes(world, &optim->opts.rate,
+                   offsetof(shg_optim_opts, reserved) - offsetof(shg_optim_opts, rate));
+}
+
 static void destroy(shg_owned *owned) {
     shg_optim_free((shg_optim *)owned);
 }
@@ -71,11 +79,11 @@ static shg_optim *optim_new(shg_params *params, const shg_optim_opts *given, shg
     shg_optim_opts opts;
     if (!shg_params_usable(params, name) || !shg_read_opts(ctx, name, given, &opts, sizeof opts))
         return NULL;
-    if (opts.rate == 0) opts.rate = 1e-3;
-    if (opts.beta1 == 0) opts.beta1 = 0.9;
-    if (opts.beta2 == 0) opts.beta2 = 0.999;
-    if (opts.epsilon == 0) opts.epsilon = 1e-8;
-    if (opts.factor == 0) opts.factor = 0.5;
+    opts.rate = shg_option_or(opts.rate, 1e-3);
+    opts.beta1 = shg_option_or(opts.beta1, 0.9);
+    opts.beta2 = shg_option_or(opts.beta2, 0.999);
+    opts.epsilon = shg_option_or(opts.epsilon, 1e-8);
+    opts.factor = shg_option_or(opts.factor, 0.5);
     if (kind != SHG_OPTIM_SGD && opts.momentum != 0)
         shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: .momentum is for SGD; set .beta1 instead", name);
     if (!shg_optim_check_opts(ctx, name, &opts)) return NULL;
@@ -86,6 +94,7 @@ static shg_optim *optim_new(shg_params *params, const shg_optim_opts *given, shg
         .owned.destroy = destroy, .params = params, .name = name, .kind = kind, .opts = opts};
     params->refs++;
     shg_own(ctx, &optim->owned);
+    note_options(optim, name);
     shg_sharding clock = shg_sharding_replicated(1, (int64_t[]){SHG_CLOCK_SIZE});
     make_zeros(ctx, &optim->clock, SHG_F64, &clock);
     if (!shg_failed(ctx)) set_base_rate(optim, opts.rate);
@@ -223,6 +232,8 @@ shg_status shg_optim_step(shg_optim *optim) {
     if (!optim) return SHG_ERR_USAGE;
     shg_ctx *ctx = optim->params->ctx;
     if (!shg_params_usable(optim->params, optim->name)) return shg_status_of(ctx);
+    shg_note_caller(&ctx->world, "optim_step");
+    note_options(optim, optim->name);
     prepare(optim);
     if (optim->opts.clip_norm > 0 && !shg_failed(ctx)) {
         shg_buffer *scratch = shg_world_allocate(&ctx->world, SHG_SQUARES_SCRATCH * sizeof(double));
@@ -258,6 +269,7 @@ shg_status shg_optim_set_rate(shg_optim *optim, double rate) {
     check_range(ctx, "optim_set_rate", "rate", rate, INFINITY);
     if (shg_failed(ctx)) return shg_status_of(ctx);
     optim->opts.rate = rate;
+    note_options(optim, "optim_set_rate");
     set_base_rate(optim, rate);
     return shg_status_of(ctx);
 }

@@ -6,6 +6,7 @@ shg_tensor shg_real_input(shg_tensor x, const char *name, int64_t ndim, shg_shar
     *sharding = (shg_sharding){0};
     const shg_value *value = shg_get(x, name);
     if (!value) return shg_poison(x.ctx);
+    shg_note_caller(&x.ctx->world, name);
     if (shg_is_complex(value->dtype))
         return shg_fail(x.ctx, SHG_ERR_ARGUMENT, "%s: the tensor is %s, but must be real", name,
                         shg_dtype_name(value->dtype));

@@ -5,6 +5,7 @@
 
 bool shg_read_opts(shg_ctx *ctx, const char *name, const void *given, void *opts, size_t size) {
     memset(opts, 0, size);
+    if (ctx) shg_note_caller(&ctx->world, name);
     uint64_t given_size = 0;
     if (given) memcpy(&given_size, given, sizeof given_size);
     if (given && given_size < sizeof given_size)
@@ -29,6 +30,7 @@ bool shg_check_context(shg_ctx *ctx, const char *name, const char *what, const s
 }
 
 bool shg_check_dim(shg_ctx *ctx, const char *name, int64_t dim, int ndim, int *result) {
+    if (ctx) shg_note_caller(&ctx->world, name);
     bool valid = dim >= -ndim && dim < ndim;
     *result = valid ? (int)(dim < 0 ? dim + ndim : dim) : 0;
     if (!valid)

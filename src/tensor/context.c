@@ -7,6 +7,7 @@
 
 #include "dist/nccl.h"
 #include "dist/transport.h"
+#include "tensor/launcher.h"
 #include "tensor/layout.h"
 #include "tensor/profile.h"
 #include "tensor/value.h"
@@ -20,24 +21,6 @@ shg_tensor shg_fail(shg_ctx *ctx, shg_status status, const char *format, ...) {
     va_end(args);
     shg_world_fail(&ctx->world, status, "%s", message);
     return shg_poison(ctx);
-}
-
-/* Returns whether this call started it. */
-static bool start_mpi(void) {
-    int running = 0, provided = 0;
-    MPI_Initialized(&running);
-    if (!running) MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
-    return !running;
-}
-
-static bool mpi_has_ended(void) {
-    int finalized = 0;
-    MPI_Finalized(&finalized);
-    return finalized;
-}
-
-static void end_mpi(void) {
-    if (!mpi_has_ended()) MPI_Finalize();
 }
 
 static void open_device(shg_ctx *ctx, const shg_ctx_opts *opts, const shg_backend *backend) {
@@ -81,11 +64,11 @@ static void share_settings(shg_ctx *ctx, const shg_ctx_opts *opts) {
 }
 
 shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *opts, const shg_backend *backend) {
-    if (mpi_has_ended() || comm == MPI_COMM_NULL) return NULL;
-    bool started_mpi = start_mpi();
+    if (shg_mpi_has_ended() || comm == MPI_COMM_NULL) return NULL;
+    shg_start_mpi();
     shg_ctx *ctx = allocate_together(comm);
     if (!ctx) return NULL;
-    ctx->started_mpi = started_mpi;
+    shg_count_contexts(1);
 
     shg_ctx_opts known = {0};
     if (opts) memcpy(&known, opts, opts->size < sizeof known ? opts->size : sizeof known);
@@ -108,9 +91,8 @@ shg_ctx *shg_open(MPI_Comm comm, const shg_ctx_opts *opts) {
 }
 
 shg_ctx *shg_open_fortran(MPI_Fint comm, const shg_ctx_opts *opts) {
-    int running = 0;
-    MPI_Initialized(&running);
-    return running && !mpi_has_ended() ? shg_open(MPI_Comm_f2c(comm), opts) : NULL;
+    return shg_mpi_has_started() && !shg_mpi_has_ended() ? shg_open(MPI_Comm_f2c(comm), opts)
+                                                         : NULL;
 }
 
 static bool free_item(void *item) {
@@ -120,6 +102,7 @@ static bool free_item(void *item) {
 
 void shg_close(shg_ctx *ctx) {
     if (!ctx) return;
+    if (shg_mpi_has_ended()) ctx->opened = false; /* so the profiler gathers no report */
     shg_profile_close(ctx);
     while (ctx->owned) ctx->owned->destroy(ctx->owned);
     shg_free_handles(ctx);
@@ -128,8 +111,7 @@ void shg_close(shg_ctx *ctx) {
     shg_nccl_close(&ctx->world);
     shg_world_close(&ctx->world);
     if (ctx->device_opened) shg_device_close(&ctx->device);
-    /* Not sooner: a rank that exits with its context open must end the job, not wait for it. */
-    if (ctx->started_mpi) atexit(end_mpi);
+    shg_count_contexts(-1);
     free(ctx);
 }
 

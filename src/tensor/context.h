@@ -31,13 +31,14 @@ typedef struct {
     struct shg_node *doomed;
     int step_depth, step_no_grad, step_evaluating;
     uint64_t step_start;
-    struct shg_region *region; /* the region that shg_recompute() is running */
+    struct shg_region *region; /* the checkpointed region that is running */
+    uint64_t serials;          /* given out as fingerprints */
 } shg_tape;
 
 struct shg_ctx {
     shg_world world;
     shg_device device;
-    bool opened, device_opened, started_mpi, check_nan;
+    bool opened, device_opened, check_nan;
     bool in_replay;
     uint64_t seed, keys_drawn;
     shg_handles handles;
@@ -86,6 +87,8 @@ bool shg_check_dims(shg_ctx *ctx, const char *name, shg_dims *dims, int ndim, un
 bool shg_check_shape(shg_ctx *ctx, const char *name, int64_t ndim, const int64_t *shape);
 #define SHG_MAX_ELEMENTS (INT64_C(1) << 56)
 
+/* What a call that makes a layout returns when it fails, since null would mean "replicate". */
+const shg_layout *shg_failed_layout(void);
 /* Checks the shape and applies a layout, which may be null, to it. */
 bool shg_place(shg_ctx *ctx, const char *name, shg_dims shape, const shg_layout *layout,
                shg_sharding *sharding);

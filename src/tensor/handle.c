@@ -1,7 +1,8 @@
-/* Handles and scopes. Scoped handles form one list, sorted by depth, with the innermost last. */
+/* Handles and scopes. Scoped handles form one list, in runs by scope, with the innermost last. One
+ * that is passed out stays in its run until that scope ends. */
 #include <stdlib.h>
 
-#include "tensor/value.h"
+#include "tensor/fingerprint.h"
 
 enum { KEPT = 0 }; /* the depth of a handle that is in no scope, and not in the list */
 
@@ -10,7 +11,7 @@ typedef struct shg_slot {
     shg_value *value;
     uint32_t generation;
     uint32_t older, newer; /* in a free slot, `newer` is the next free one */
-    int depth;
+    int depth, run;        /* of its scope, and of the scope whose run of the list it is in */
     bool used;
 } slot;
 
@@ -61,19 +62,13 @@ shg_value *shg_operand(shg_ctx *ctx, const char *name, const char *what, shg_ten
     return shg_check_context(ctx, name, what, x.ctx) ? shg_get(x, name) : NULL;
 }
 
-static void enlist(shg_handles *handles, uint32_t index, int depth) {
-    slot *slots = handles->slots;
-    slots[index].depth = depth;
-    if (depth == KEPT) return;
-    uint32_t older = handles->newest, newer = 0;
-    while (older && slots[older].depth > depth) {
-        newer = older;
-        older = slots[older].older;
-    }
-    slots[index].older = older;
-    slots[index].newer = newer;
-    slots[older].newer = index;
-    *(newer ? &slots[newer].older : &handles->newest) = index;
+static void enlist(shg_handles *handles, uint32_t index) {
+    slot *slots = handles->slots, *own = &slots[index];
+    own->depth = own->run = handles->depth;
+    if (own->depth == KEPT) return;
+    own->older = handles->newest;
+    own->newer = 0;
+    slots[own->older].newer = handles->newest = index;
 }
 
 static void delist(shg_handles *handles, uint32_t index) {
@@ -108,7 +103,8 @@ shg_tensor shg_adopt(shg_ctx *ctx, shg_value *value) {
     slot *own = &handles->slots[index];
     handles->first_free = own->newer;
     own->value = value;
-    enlist(handles, index, handles->depth);
+    enlist(handles, index);
+    if (value->refs == 1 && !value->fingerprinted) shg_set_fingerprint(ctx, value, SHG_BY_CHECKSUM);
     return (shg_tensor){ctx, index, own->generation};
 }
 
@@ -131,8 +127,8 @@ void shg_release(shg_tensor x) {
 }
 
 static shg_tensor move_to(shg_tensor x, int depth) {
-    delist(&x.ctx->handles, x.slot);
-    enlist(&x.ctx->handles, x.slot, depth);
+    if (depth == KEPT) delist(&x.ctx->handles, x.slot);
+    x.ctx->handles.slots[x.slot].depth = depth;
     return x;
 }
 
@@ -157,12 +153,18 @@ shg_tensor shg_scope_end(shg_ctx *ctx, shg_tensor result) {
     if (handles->depth <= (ctx->tape.in_step ? ctx->tape.step_depth + 1 : 0))
         return shg_fail(ctx, SHG_ERR_USAGE, "scope_end: no scope is open; call shg_scope_begin()");
     const slot *own = result.ctx == ctx ? slot_of(result) : NULL;
-    bool passes = own && own->depth == handles->depth;
-    if (passes) move_to(result, KEPT);
-    while (handles->newest && handles->slots[handles->newest].depth == handles->depth)
-        free_slot(ctx, handles->newest);
+    if (own && own->depth == handles->depth) shg_pass_out(result);
+    for (uint32_t at = handles->newest; at && handles->slots[at].run == handles->depth;) {
+        slot *next = &handles->slots[at];
+        uint32_t older = next->older;
+        if (next->depth == handles->depth)
+            free_slot(ctx, at);
+        else
+            next->run--;
+        at = older;
+    }
     handles->depth--;
-    return passes ? move_to(result, handles->depth) : result;
+    return result;
 }
 
 void shg_each_value(shg_ctx *ctx, void (*visit)(shg_ctx *ctx, shg_value *value)) {
@@ -193,7 +195,10 @@ shg_dims shg_shape(shg_tensor x) {
 
 int64_t shg_size(shg_tensor x, int dim) {
     shg_dims shape = shg_shape(x);
-    return shg_check_dim(x.ctx, "size", dim, (int)shape.count, &dim) ? shape.at[dim] : 0;
+    if (dim >= -shape.count && dim < shape.count)
+        return shape.at[dim < 0 ? dim + shape.count : dim];
+    shg_check_dim(x.ctx, "size", dim, (int)shape.count, &dim);
+    return 0;
 }
 
 shg_dtype shg_dtype_of(shg_tensor x) {

@@ -17,6 +17,11 @@ struct shg_layout {
     const shg_partition *partitions[SHG_MAX_MESH];
 };
 
+const shg_layout *shg_failed_layout(void) {
+    static const shg_layout failed = {.ctx = NULL};
+    return &failed;
+}
+
 static const shg_layout *intern(shg_layout wanted) {
     shg_ctx *ctx = wanted.ctx;
     uint64_t hash = shg_hash_bytes(0, wanted.placements, sizeof wanted.placements);
@@ -26,11 +31,11 @@ static const shg_layout *intern(shg_layout wanted) {
             memcmp(known->partitions, wanted.partitions, sizeof wanted.partitions) == 0)
             return known;
     shg_layout *layout = shg_host_alloc(&ctx->world, sizeof *layout);
-    if (!layout) return NULL;
+    if (!layout) return shg_failed_layout();
     *layout = wanted;
     if (shg_world_index(&ctx->world, &ctx->layouts, &layout->item, hash)) return layout;
     free(layout);
-    return NULL;
+    return shg_failed_layout();
 }
 
 static bool names_axis(int64_t placement) {
@@ -38,19 +43,19 @@ static bool names_axis(int64_t placement) {
 }
 
 const shg_layout *shg_split(shg_ctx *ctx, shg_dims placements) {
-    if (shg_failed(ctx)) return NULL;
+    if (shg_failed(ctx)) return shg_failed_layout();
     int ndim = ctx->world.mesh.ndim;
     if (placements.count < 0 || placements.count > ndim) {
         shg_fail(ctx, SHG_ERR_ARGUMENT,
                  "split: %" PRId64 " placements for a mesh of %d ax%cs; set .mesh when opening",
                  placements.count, ndim, ndim == 1 ? 'i' : 'e');
-        return NULL;
+        return shg_failed_layout();
     }
     shg_layout layout = {.ctx = ctx};
     for (int a = 0, unused = 0; a < SHG_MAX_MESH; a++) {
         int64_t placement = a < placements.count ? placements.at[a] : SHG_REPLICATE;
         if (names_axis(placement) && !shg_check_dim(ctx, "split", placement, SHG_MAX_DIMS, &unused))
-            return NULL;
+            return shg_failed_layout();
         layout.placements[a] = (int)placement;
     }
     return intern(layout);
@@ -58,7 +63,8 @@ const shg_layout *shg_split(shg_ctx *ctx, shg_dims placements) {
 
 const shg_layout *shg_with_sizes(const shg_layout *layout, int dim, const int64_t *sizes,
                                  int count) {
-    if (!layout || shg_failed(layout->ctx)) return NULL;
+    if (!layout) return NULL;
+    if (shg_failed(layout->ctx)) return shg_failed_layout();
     shg_ctx *ctx = layout->ctx;
     shg_axes axes = 0;
     for (int a = 0; a < SHG_MAX_MESH; a++) axes |= (shg_axes)(layout->placements[a] == dim) << a;
@@ -79,12 +85,12 @@ const shg_layout *shg_with_sizes(const shg_layout *layout, int dim, const int64_
         else
             total += sizes[p];
     }
-    if (shg_failed(ctx)) return NULL;
+    if (shg_failed(ctx)) return shg_failed_layout();
     shg_layout sized = *layout;
     const shg_partition *partition = shg_partition_sized(&ctx->world, axes, sizes);
     for (int a = 0; a < SHG_MAX_MESH; a++)
         if (shg_partition_axes(partition) >> a & 1) sized.partitions[a] = partition;
-    return intern(sized);
+    return shg_failed(ctx) ? shg_failed_layout() : intern(sized);
 }
 
 static shg_layout describe(shg_ctx *ctx, const shg_sharding *sharding) {
@@ -102,7 +108,8 @@ static shg_layout describe(shg_ctx *ctx, const shg_sharding *sharding) {
 
 const shg_layout *shg_layout_of(shg_tensor x) {
     const shg_value *value = shg_get(x, "layout_of");
-    return value ? intern(describe(x.ctx, &value->sharding)) : NULL;
+    if (value) return intern(describe(x.ctx, &value->sharding));
+    return shg_is_none(x) ? NULL : shg_failed_layout();
 }
 
 shg_dims shg_placements(shg_tensor x) {
@@ -127,6 +134,8 @@ static bool assign(shg_ctx *ctx, const char *name, shg_dims shape, const shg_lay
     *sharding = (shg_sharding){0};
     if (shg_failed(ctx) || !shg_check_shape(ctx, name, shape.count, shape.at)) return false;
     *sharding = shg_sharding_replicated((int)shape.count, shape.at);
+    if (layout == shg_failed_layout())
+        shg_fail(ctx, SHG_ERR_USAGE, "%s: this layout is the result of a call that failed", name);
     if (layout) shg_check_context(ctx, name, "layout", layout->ctx);
     for (int a = 0; layout && a < SHG_MAX_MESH && !shg_failed(ctx); a++) {
         int placement = layout->placements[a], dim = 0;
@@ -195,6 +204,7 @@ bool shg_place_blocks(shg_ctx *ctx, const char *name, shg_dims local_shape,
     size_t ranks = (size_t)world->mesh.ranks;
     shg_dims *shapes = shg_host_alloc(world, ranks * sizeof *shapes);
     int64_t *sizes = shg_host_alloc(world, ranks * sizeof *sizes);
+    shg_note_name(world, name);
     shg_note_call(world, shg_hash_bytes((uint64_t)sharding->ndim, found.axes, sizeof found.axes));
     if (shg_host_all_gather(world, &local_shape, sizeof local_shape, shapes))
         for (int d = 0; d < sharding->ndim; d++)

@@ -11,6 +11,10 @@ typedef struct {
     char *base;
 } shg_storage;
 
+static inline bool shg_is_wrapped(const shg_storage *storage) {
+    return !storage->buffer;
+}
+
 /* The start of a tape node: all that this layer knows of one. */
 typedef struct shg_origin {
     int refs;
@@ -26,9 +30,12 @@ typedef struct shg_value {
     int64_t start; /* bytes from the storage's base */
     int64_t strides[SHG_MAX_DIMS];
     uint64_t version; /* the number of writes */
+    /* See fingerprint.h. It holds if `fingerprinted` is 1 + the version. */
+    uint64_t fingerprint, fingerprinted;
 
     bool requires_grad;     /* a leaf */
     uint64_t leaf_since;    /* 1 + the number of nodes recorded before it became one; or 0 */
+    uint64_t first_use;     /* 1 + the number of the first node that had it as a leaf; or 0 */
     struct shg_value *grad; /* a leaf's: dense, placed as the leaf is but never partial; or null */
     shg_origin *origin;     /* the node that made it, or null */
     int output;             /* which of that node's results it is */

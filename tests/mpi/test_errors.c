@@ -108,6 +108,51 @@ static void bad_layouts_and_options_are_explained(void **state) {
     shg_close(unfit);
 }
 
+static void a_failed_layout_never_replicates(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor x = ramp(ctx, 3);
+    const shg_layout *good = shg_split(ctx, SHG_DIMS(0)), *bad = shg_split(ctx, SHG_DIMS(0, 1));
+    const shg_layout *failed[] = {bad,
+                                  shg_split(ctx, SHG_DIMS(0)),
+                                  shg_layout_of(x),
+                                  shg_with_sizes(good, 0, (int64_t[]){3}, 1),
+                                  shg_split_for_padding(ctx, good, SHG_DIMS(3), SHG_DIMS(1)),
+                                  NULL};
+    assert_fails(ctx, "2 placements");
+    failed[5] = shg_with_sizes(bad, 0, (int64_t[]){3}, 1);
+    for (int i = 0; i < 6; i++) {
+        shg_zeros(ctx, SHG_F32, SHG_DIMS(3), failed[i]);
+        assert_fails(ctx, "zeros: this layout is the result of a call that failed");
+    }
+    shg_redistribute(x, bad);
+    assert_fails(ctx, "this layout is the result of a call that failed");
+}
+
+static void each_trap_has_an_explicit_alternative(void **state) {
+    shg_ctx *ctx = *state;
+    shg_params *params = shg_params_new(ctx);
+    assert_true(shg_optim_rate(shg_sgd(params, SHG_OPTS(shg_optim_opts, .rate = 0))) == 1e-3);
+    assert_true(shg_optim_rate(shg_sgd(params, SHG_OPTS(shg_optim_opts, .rate = SHG_ZERO))) == 0);
+
+    shg_tensor x = shg_reshape(ramp(ctx, 4), SHG_DIMS(4, 1)), gradient;
+    shg_tensor mean = shg_zeros(ctx, SHG_F64, SHG_DIMS(1), NULL), variance = shg_exp(mean);
+    shg_batch_norm(x, SHG_NONE, SHG_NONE,
+                   SHG_OPTS(shg_batch_norm_opts, .running_mean = mean, .running_var = variance,
+                            .momentum = SHG_ZERO));
+    assert_true(shg_item(mean) == 0);
+
+    shg_tensor ones = shg_full(ctx, SHG_F64, SHG_DIMS(1, 1, 3, 3), NULL, 1);
+    shg_tensor sums =
+        shg_conv(ones, ones, SHG_NONE,
+                 SHG_OPTS(shg_conv_opts, .same = true, .edges = SHG_EDGES(SHG_EDGE_PERIODIC)));
+    assert_values(shg_sum(sums), 81);
+
+    shg_tensor y = shg_square(shg_require_grad(x)), column = shg_select(x, 1, 0);
+    assert_values(shg_grad(y, column), 0, 0, 0, 0);
+    shg_grads(y, &column, 1, &gradient, SHG_OPTS(shg_grads_opts, .refuse_unused = true));
+    assert_fails(ctx, "no gradient reaches tensor 1");
+}
+
 static void running_out_of_memory_is_an_ordinary_error(void **state) {
     shg_ctx *ctx = *state;
     int64_t huge = INT64_C(1) << 52;
@@ -138,6 +183,8 @@ int main(void) {
         CTX_TEST(a_saved_tensor_must_not_be_written),
         CTX_TEST(contexts_do_not_mix),
         CTX_TEST(bad_layouts_and_options_are_explained),
+        CTX_TEST(a_failed_layout_never_replicates),
+        CTX_TEST(each_trap_has_an_explicit_alternative),
         CTX_TEST(running_out_of_memory_is_an_ordinary_error),
         cmocka_unit_test(the_first_nan_is_traced_to_its_op),
     };

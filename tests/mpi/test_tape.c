@@ -37,6 +37,16 @@ static void small_gradients_share_one_reduction(void **state) {
     for (int i = 0; i < 10; i++) assert_values(shg_grad_of(ws[i]), i == 4 ? 10 : 20);
 }
 
+static void a_norms_gradients_join_that_reduction(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor x = shg_normal(ctx, SHG_F32, SHG_DIMS(8, 3), shg_split(ctx, SHG_DIMS(0)), 1);
+    for (int i = 0; i < 3; i++)
+        x = shg_layer_norm(x, 1, shg_require_grad(shg_full(ctx, SHG_F32, SHG_DIMS(3), NULL, 1)),
+                           shg_require_grad(shg_zeros(ctx, SHG_F32, SHG_DIMS(3), NULL)), NULL);
+    shg_backward(shg_sum(shg_square(x)));
+    assert_int_equal(shg_count(ctx, SHG_MESSAGES_SENT), shg_ranks(ctx) > 1);
+}
+
 static void chosen_gradients_accumulate_nothing(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor w = parameter(ctx, 2), unused = parameter(ctx, 1), x = one_to_four(ctx);
@@ -204,6 +214,7 @@ int main(void) {
         MESH_TEST(replicas_do_not_add_up),
         CTX_TEST(a_replicated_term_counts_once_and_steps_accumulate),
         CTX_TEST(small_gradients_share_one_reduction),
+        CTX_TEST(a_norms_gradients_join_that_reduction),
         CTX_TEST(chosen_gradients_accumulate_nothing),
         CTX_TEST(gradients_can_be_differentiated_again_and_again),
         CTX_TEST(detach_no_grad_and_step_ends_cut_the_tape),

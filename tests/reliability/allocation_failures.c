@@ -77,10 +77,17 @@ static void smoothed(const shg_tensor *in, shg_tensor *out, void *user) {
     out[0] = shg_irfft2(shg_square(shg_rfft2(in[0], NULL)), NULL);
 }
 
+static void damped(const shg_tensor *state, shg_tensor *next, int64_t step, void *user) {
+    (void)step;
+    (void)user;
+    next[0] = shg_sin(state[0]);
+}
+
 static shg_tensor mixed_network(const model *m, shg_tensor x) {
     shg_tensor h = shg_conv(x, shg_params_get(m->params, "kernel"), SHG_NONE,
                             SHG_OPTS(shg_conv_opts, .same = true, .gelu = true));
     shg_recompute(smoothed, &h, 1, &h, 1, NULL, 0);
+    shg_recompute_loop(damped, 3, &h, &h, 1, NULL, 0);
     h = shg_index_select(h, 2, shg_arange(m->ctx, SHG_I64, 5, shg_split(m->ctx, SHG_DIMS(0))));
     return shg_sub(h, shg_max(shg_cat((shg_tensor[]){h, x}, 2, 2)));
 }

@@ -111,6 +111,7 @@ static void forward(shg_call *call) {
         if (attrs->signature.sums >> i & 1) zero(call, &call->blocks[i]);
     }
     run_kernel(call, attrs, blocks, false);
+    shg_region_check_outputs(call);
 }
 
 /* The attributes of the backward kernel's op. Only the counts are hashed. */

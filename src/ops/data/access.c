@@ -4,6 +4,7 @@
 #include "autograd/op.h"
 #include "dist/transport.h"
 #include "kernels/elementwise/kernel.h"
+#include "tensor/fingerprint.h"
 
 static void read_whole(shg_tensor x, const char *name, shg_dtype dtype, void *data) {
     shg_ctx *ctx = x.ctx;
@@ -73,7 +74,8 @@ static shg_value *writable(shg_tensor x, const char *name) {
 
 shg_status shg_edit(shg_tensor x, shg_block *block) {
     shg_value *value = writable(x, "edit");
-    if (value) shg_value_will_change(x.ctx, value);
+    if (value && shg_value_will_change(x.ctx, value))
+        shg_set_fingerprint(x.ctx, value, SHG_BY_CHECKSUM);
     return shg_block_of(x, block);
 }
 
@@ -82,7 +84,7 @@ shg_status shg_copy(shg_tensor to, shg_tensor from) {
     shg_value *target = writable(to, "copy");
     if (shg_is_none(to) || shg_is_none(from))
         shg_fail(ctx, SHG_ERR_ARGUMENT, "copy: a tensor is SHG_NONE, but both are required");
-    const shg_value *source = shg_operand(ctx, "copy", "source", from);
+    shg_value *source = shg_operand(ctx, "copy", "source", from);
     if (!target || !source || source == target) return shg_status_of(ctx);
     if (!shg_broadcasts_to(&source->sharding, &target->sharding)) {
         shg_fail(ctx, SHG_ERR_ARGUMENT, "copy: %s does not broadcast to %s",
@@ -97,9 +99,11 @@ shg_status shg_copy(shg_tensor to, shg_tensor from) {
         from = shg_broadcast_to(from, &target->sharding);
     source = shg_get(shg_to_sharding(from, &target->sharding), "copy");
     shg_note_name(&ctx->world, "copy");
+    shg_note_call(&ctx->world, shg_sharding_hash(target->dtype, &target->sharding));
     if (source && shg_value_will_change(ctx, target) && shg_agree(&ctx->world)) {
         shg_block blocks[] = {shg_value_block(ctx, target), shg_value_block(ctx, source)};
         shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
+        shg_inherit_fingerprint(ctx, target, source);
     }
     shg_no_grad_end(ctx);
     shg_scope_end(ctx, SHG_NONE);

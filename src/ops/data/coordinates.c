@@ -7,15 +7,15 @@
 
 /* Sets each element to `step` times its global index on axis `dim`. */
 static void fill_along(shg_ctx *ctx, const shg_block *block, int dim, double step) {
-    shg_block turned = *block;
+    shg_block transposed = *block;
     int last = block->ndim - 1;
     const int order[2][2] = {{dim, last}, {last, dim}};
     for (int i = 0; i < 2; i++) {
-        turned.shape[order[i][0]] = block->shape[order[i][1]];
-        turned.strides[order[i][0]] = block->strides[order[i][1]];
-        turned.offset[order[i][0]] = block->offset[order[i][1]];
+        transposed.shape[order[i][0]] = block->shape[order[i][1]];
+        transposed.strides[order[i][0]] = block->strides[order[i][1]];
+        transposed.offset[order[i][0]] = block->offset[order[i][1]];
     }
-    shg_world_launch(&ctx->world, &shg_kernel_fill, &turned, 1, &(shg_fill_params){0, step});
+    shg_world_launch(&ctx->world, &shg_kernel_fill, &transposed, 1, &(shg_fill_params){0, step});
 }
 
 /* The first `positive` bins count up from 0, and the rest up to -1. */
@@ -36,7 +36,8 @@ static shg_tensor wavenumbers(shg_ctx *ctx, const shg_value *spectrum, int dim, 
     double step = 2 * M_PI / (double)shg_max_i64(length, 1);
     fill_along(ctx, &low, dim, step);
     fill_along(ctx, &high, dim, step);
-    return shg_adopt(ctx, value);
+    return shg_created(ctx, "wavenumbers", value,
+                       shg_hash_word(shg_hash_word(0, (uint64_t)length), (uint64_t)positive));
 }
 
 shg_tensor shg_wavenumbers(shg_tensor spectrum, int dim) {
@@ -79,5 +80,5 @@ shg_tensor shg_lattice(shg_ctx *ctx, shg_dtype dtype, shg_dims grid, const shg_l
         shg_block_narrow(&block, axes, d, 1, 1);
         fill_along(ctx, &block, d, 1);
     }
-    return shg_adopt(ctx, value);
+    return shg_created(ctx, "lattice", value, 0);
 }

@@ -171,13 +171,14 @@ const shg_layout *shg_split_for_padding(shg_ctx *ctx, const shg_layout *layout, 
                                         shg_dims padding) {
     const char *name = "split_for_padding";
     shg_sharding sharding;
-    if (shg_failed(ctx) || !shg_place(ctx, name, shape, layout, &sharding)) return NULL;
+    if (shg_failed(ctx) || !shg_place(ctx, name, shape, layout, &sharding))
+        return shg_failed_layout();
     shg_sharding field = sharding; /* with two axes before the grid, however many the shape has */
     int first =
         padding.count > 0 && padding.count < sharding.ndim ? sharding.ndim - (int)padding.count : 2;
     for (int d = first; d > 2; d--) shg_sharding_remove_dim(&field, 0);
     if (first == 1 && field.ndim < SHG_MAX_DIMS) shg_sharding_insert_dim(&field, 0, 1);
-    if (!shg_check_padding(ctx, name, &padding, &field, false)) return NULL;
+    if (!shg_check_padding(ctx, name, &padding, &field, false)) return shg_failed_layout();
     shg_dims placements = {.count = ctx->world.mesh.ndim};
     for (int a = 0; a < placements.count; a++) {
         placements.at[a] = sharding.partial >> a & 1 ? SHG_PARTIAL : SHG_REPLICATE;

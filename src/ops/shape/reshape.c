@@ -191,10 +191,12 @@ shg_tensor shg_permute(shg_tensor x, shg_dims dims) {
 }
 
 shg_tensor shg_transpose(shg_tensor x, int dim_a, int dim_b) {
+    static const shg_op op = {"transpose", permute_rule, permute_forward, permute_vjp,
+                              .view = true};
     shg_dims dims = shg_shape(x);
     if (!shg_check_dim(x.ctx, "transpose", dim_a, (int)dims.count, &dim_a) ||
         !shg_check_dim(x.ctx, "transpose", dim_b, (int)dims.count, &dim_b))
         return shg_poison(x.ctx);
     for (int d = 0; d < dims.count; d++) dims.at[d] = d == dim_a ? dim_b : d == dim_b ? dim_a : d;
-    return shg_permute(x, dims);
+    return shg_apply(&op, &x, 1, SHG_ATTRS(dims));
 }
