@@ -2,7 +2,7 @@
 #ifndef SHG_IO_FILE_H
 #define SHG_IO_FILE_H
 
-#include "io/view.h"
+#include "io/source/view.h"
 #include "tensor/value.h"
 
 struct shg_file {

@@ -1,7 +1,7 @@
 /* One rank's view of an array file. Nothing here communicates, or knows of tensors.
  *
  * A format lists a file's arrays. Those whose elements lie plainly in the file need no more; for
- * the others it reads either a window or the whole array. */
+ * the others it reads either a hyperslab or the whole array. */
 #ifndef SHG_IO_READER_H
 #define SHG_IO_READER_H
 
@@ -30,7 +30,7 @@ typedef struct {
 /* Indices start, start + step, ... on each axis. */
 typedef struct {
     int64_t start[SHG_MAX_DIMS], count[SHG_MAX_DIMS], step[SHG_MAX_DIMS];
-} shg_window;
+} shg_hyperslab;
 
 typedef struct shg_reader shg_reader;
 
@@ -38,9 +38,9 @@ typedef struct {
     const char *name;
     const char *library; /* what a build needs to read it; without that, the functions are null */
     bool (*open)(shg_reader *reader);
-    /* At most one of these two. The window is not empty, has positive steps and is on the stored
+    /* At most one of these two. The hyperslab is not empty, has positive steps and is on the stored
      * axes; `to` gets its elements densely. `load` sets array->values. */
-    bool (*read)(shg_reader *reader, const shg_array *array, const shg_window *window, void *to);
+    bool (*read)(shg_reader *reader, const shg_array *array, const shg_hyperslab *slab, void *to);
     bool (*load)(shg_reader *reader, shg_array *array);
     const char *(*metadata)(const shg_reader *reader, const char *key);
     void (*close)(shg_reader *reader); /* called if there is a state */

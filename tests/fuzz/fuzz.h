@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#include "io/view.h"
+#include "io/source/view.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

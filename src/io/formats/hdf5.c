@@ -287,14 +287,14 @@ static bool open_dataset(archive *state, const shg_array *array) {
     return true;
 }
 
-static bool read_selection(shg_reader *reader, const shg_window *window, void *to) {
+static bool read_selection(shg_reader *reader, const shg_hyperslab *slab, void *to) {
     const archive *state = reader->state;
     int ndim = (int)state->array->info.shape.count;
     hsize_t start[SHG_MAX_DIMS], count[SHG_MAX_DIMS], step[SHG_MAX_DIMS];
     for (int d = 0; d < SHG_MAX_DIMS; d++) {
-        start[d] = (hsize_t)window->start[d];
-        count[d] = (hsize_t)window->count[d];
-        step[d] = (hsize_t)window->step[d];
+        start[d] = (hsize_t)slab->start[d];
+        count[d] = (hsize_t)slab->count[d];
+        step[d] = (hsize_t)slab->step[d];
     }
     hid_t stored = H5Dget_space(state->dataset), dense = H5Screate_simple(ndim, count, NULL);
     bool ok =
@@ -306,10 +306,10 @@ static bool read_selection(shg_reader *reader, const shg_window *window, void *t
     return ok;
 }
 
-static bool read_hdf5(shg_reader *reader, const shg_array *array, const shg_window *window,
+static bool read_hdf5(shg_reader *reader, const shg_array *array, const shg_hyperslab *slab,
                       void *to) {
     reporting old = silence();
-    bool ok = open_dataset(reader->state, array) ? read_selection(reader, window, to)
+    bool ok = open_dataset(reader->state, array) ? read_selection(reader, slab, to)
                                                  : fail_with_cause(reader, array->info.name);
     restore(old);
     return ok;

@@ -97,8 +97,8 @@ static bool list_array(shg_reader *reader, const char *name, const matvar_t *var
     array->column_major = true;
     array->entry = at.start - TAG;
     if (!numeric) return shg_array_refuse(reader, array, "it is %s", kind_of(variable));
-    int64_t most = at.bytes * (at.compressed ? SHG_DEFLATE_MAX_RATIO : 1);
-    return array->info.problem || shg_product(shape, (int)ndim) <= most ||
+    int64_t limit = at.bytes * (at.compressed ? SHG_DEFLATE_MAX_RATIO : 1);
+    return array->info.problem || shg_product(shape, (int)ndim) <= limit ||
            shg_reader_fail(reader, "'%s' claims the shape %s, more than the file can hold", name,
                            shg_shape_text((int)ndim, shape).chars);
 }

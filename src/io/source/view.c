@@ -1,6 +1,6 @@
 /* source   = path [":" name {"," name}] {"[" index {"," index} "]" | "@" axis {"," axis}}
  * index    = integer | [integer] ":" [integer] [":" [integer]] | "..." | "None" */
-#include "io/view.h"
+#include "io/source/view.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

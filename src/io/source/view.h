@@ -1,6 +1,6 @@
 /* What a source's text selects from a file. Nothing here communicates, or knows of tensors. */
-#ifndef SHG_IO_VIEW_H
-#define SHG_IO_VIEW_H
+#ifndef SHG_IO_SOURCE_VIEW_H
+#define SHG_IO_SOURCE_VIEW_H
 
 #include "io/reader.h"
 
