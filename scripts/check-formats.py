@@ -1,8 +1,10 @@
 #!/usr/bin/env python3
-"""Converts each array that FOLDER/expected.jsonl lists, and checks its shape and checksum.
+"""Converts each array that FOLDER/expected*.jsonl lists, and checks its shape and checksum.
 
 A line has `file`, `name` (null for .npy), `shape`, `complex` and `checksum`: the sum of
-v[i] * (i % 7 + 1) over the values in row-major order, with complex values as pairs.
+v[i] * (i % 7 + 1) over the values in row-major order, with complex values as pairs. A line may
+also have `missing`, the count of NaNs, which count as zero, and a `scale`: its checksum then
+holds within 1e-6 of that.
 """
 
 import argparse
@@ -24,11 +26,16 @@ def fault(written: bytes, want: dict[str, Any]) -> str | None:
     """What is wrong with a .npy file, if anything."""
     data_start = 10 + int.from_bytes(written[8:10], "little")
     header = ast.literal_eval(written[10:data_start].decode())
-    if list(header["shape"]) != want["shape"] or ("c" in header["descr"]) != want["complex"]:
+    is_complex = "c" in header["descr"]
+    if list(header["shape"]) != want["shape"] or is_complex != want.get("complex", False):
         return f"got {header}"
     values = array.array(TYPE_CODES[header["descr"]], written[data_start:])
-    checksum = math.fsum(value * (i % 7 + 1) for i, value in enumerate(values))
-    if not math.isclose(checksum, want["checksum"], rel_tol=1e-9, abs_tol=1e-9):
+    missing = sum(map(math.isnan, values))
+    if missing != want.get("missing", 0):
+        return f"{missing} missing cells, not {want.get('missing', 0)}"
+    checksum = math.fsum(v * (i % 7 + 1) for i, v in enumerate(values) if not math.isnan(v))
+    tolerance = 1e-6 * want["scale"] if "scale" in want else 1e-9
+    if not math.isclose(checksum, want["checksum"], rel_tol=1e-9, abs_tol=tolerance):
         return f"checksum {checksum}, not {want['checksum']}"
     return None
 
@@ -38,7 +45,8 @@ def main() -> int:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--command", default="build/bin/shg-convert", help="may start with mpirun")
     args = parser.parse_args()
-    lines = (args.folder / "expected.jsonl").read_text().splitlines()
+    lists = sorted(args.folder.glob("expected*.jsonl"))
+    lines = [line for path in lists for line in path.read_text().splitlines()]
     failures = 0
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "out.npy"
@@ -54,7 +62,7 @@ def main() -> int:
                 failures += 1
                 print(f"{source}: {problem}")
     print(f"{len(lines) - failures} of {len(lines)} arrays are right")
-    return 1 if failures else 0
+    return 1 if failures or not lines else 0
 
 
 if __name__ == "__main__":

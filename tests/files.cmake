@@ -1,5 +1,11 @@
 target_compile_definitions(shg_test_support PUBLIC TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
+# These count the library's calls.
+target_link_options(test_saving PRIVATE LINKER:--wrap=pwrite)
+foreach(function calloc strcmp shg_compare_names)
+  target_link_options(test_many_params PRIVATE LINKER:--wrap=${function})
+endforeach()
+
 # Each fuzz target runs once on every input that is kept for it.
 foreach(name file source lzf)
   add_executable(replay_${name} fuzz/fuzz_${name}.c fuzz/replay.c)

@@ -78,7 +78,7 @@ SHG_API shg_tensor shg_scope_end(shg_ctx *ctx, shg_tensor result);
 SHG_API uint64_t shg_next_key(shg_ctx *ctx);
 
 typedef enum {
-    SHG_BYTES_SENT = 0, /* tensor data given to other ranks */
+    SHG_BYTES_SENT = 0, /* tensor data given to other ranks, other than on its way to a file */
     SHG_MESSAGES_SENT,
     SHG_BYTES_LIVE, /* tensor and scratch memory in use now */
     SHG_BYTES_PEAK, /* the most that was in use at once */

@@ -67,14 +67,14 @@ static void work_while_waiting(const shg_overlap *overlap, MPI_Request *requests
 }
 
 static bool transfer_by_mpi(shg_world *world, const shg_message *messages, int count,
-                            const shg_overlap *overlap) {
+                            const shg_overlap *overlap, bool on_host) {
     int64_t bytes = 0, pieces = 0;
     for (int i = 0; i < count; i++) {
         bytes += messages[i].bytes;
         pieces += shg_ceil_div(messages[i].bytes, piece_bytes(&messages[i], overlap));
     }
     MPI_Request *requests = shg_host_alloc(world, (size_t)pieces * sizeof(MPI_Request));
-    char *staging = shg_staging_for(world, bytes);
+    char *staging = on_host ? NULL : shg_staging_for(world, bytes);
     bool agreed = shg_agree(world);
     if (agreed) {
         int posted = post_all(world, messages, count, false, staging, overlap, requests);
@@ -106,8 +106,8 @@ bool shg_transfer(shg_world *world, const shg_message *messages, int count) {
 
 bool shg_transfer_while(shg_world *world, const shg_message *messages, int count,
                         const shg_overlap *overlap) {
-    if (!(world->transport.nccl ? transfer_by_nccl : transfer_by_mpi)(world, messages, count,
-                                                                      overlap))
+    if (!(world->transport.nccl ? transfer_by_nccl(world, messages, count, overlap)
+                                : transfer_by_mpi(world, messages, count, overlap, false)))
         return false;
     for (const shg_message *m = messages; m < messages + count; m++) {
         world->traffic.bytes += m->send ? m->bytes : 0;
@@ -211,6 +211,22 @@ bool shg_host_max(shg_world *world, int64_t *values, int count) {
     MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, world->comm, &request);
     shg_wait(world, &request, 1);
     return true;
+}
+
+bool shg_host_sum(shg_world *world, uint64_t *value) {
+    /* MPI does not say how a sum overflows, so the halves go apart. */
+    int64_t halves[] = {(int64_t)(*value & UINT32_MAX), (int64_t)(*value >> 32)};
+    if (!agree_on(world, __func__)) return false;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(MPI_IN_PLACE, halves, 2, MPI_INT64_T, MPI_SUM, world->comm, &request);
+    shg_wait(world, &request, 1);
+    *value = (uint64_t)halves[0] + ((uint64_t)halves[1] << 32);
+    return true;
+}
+
+bool shg_host_transfer(shg_world *world, const shg_message *messages, int count) {
+    shg_note_name(world, __func__);
+    return transfer_by_mpi(world, messages, count, NULL, true);
 }
 
 bool shg_host_send_to_first(shg_world *world, int sender, void *data, int bytes) {

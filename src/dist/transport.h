@@ -28,6 +28,10 @@ bool shg_host_all_gather(shg_world *world, const void *mine, int bytes, void *al
 bool shg_host_all_to_all(shg_world *world, const int64_t *for_each, int64_t *from_each);
 bool shg_host_broadcast(shg_world *world, void *data, int bytes, int root);
 bool shg_host_max(shg_world *world, int64_t *values, int count);
+/* Modulo 2^64. */
+bool shg_host_sum(shg_world *world, uint64_t *value);
+/* As shg_transfer(), for the bytes of a file that is being written. */
+bool shg_host_transfer(shg_world *world, const shg_message *messages, int count);
 /* Overwrites rank 0's `data` with that of `sender`. */
 bool shg_host_send_to_first(shg_world *world, int sender, void *data, int bytes);
 

@@ -1,5 +1,7 @@
 #include "io/element.h"
 
+#include <math.h>
+
 enum { TILE = 256 };
 
 static const struct {
@@ -127,21 +129,39 @@ static bool scatter(line at, shg_dtype dtype, const double *real, const double *
     return true;
 }
 
-static bool convert_line(line at, shg_dtype dtype, shg_element element) {
-    bool integer64 = element.number == SHG_NUMBER_I64 || element.number == SHG_NUMBER_U64;
-    if (dtype == SHG_I64 && integer64) return copy_integers(at, element);
+/* Returns whether no value is missing. */
+static bool unpack(double *values, int64_t count, const shg_packing *packing) {
+    int missing = 0;
+    for (int m = 0; m < packing->missing_count; m++)
+        for (int64_t i = 0; i < count; i++) {
+            missing |= values[i] == packing->missing[m];
+            values[i] = values[i] == packing->missing[m] ? NAN : values[i];
+        }
+    for (int64_t i = 0; packing->scaled && i < count; i++)
+        values[i] = values[i] * packing->scale + packing->offset;
+    return !missing;
+}
+
+static bool convert_line(line at, shg_dtype dtype, shg_element element,
+                         const shg_packing *packing) {
     double real[TILE], imag[TILE];
     int64_t stride = at.from_stride * (element.pair ? 2 : 1);
     gather_reals(real, at.from, stride, at.count, element.number);
+    bool complete = unpack(real, at.count, packing);
+    bool integer64 = element.number == SHG_NUMBER_I64 || element.number == SHG_NUMBER_U64;
+    if (dtype == SHG_I64 && integer64 && !packing->scaled)
+        return complete && copy_integers(at, element);
     if (element.pair)
         gather_reals(imag, at.from + numbers[element.number].bytes, stride, at.count,
                      element.number);
     return scatter(at, dtype, real, element.pair ? imag : NULL);
 }
 
-static bool convert_row(line row, shg_dtype dtype, shg_element element) {
+static bool convert_row(line row, shg_dtype dtype, shg_element element,
+                        const shg_packing *packing) {
     int64_t to_size = shg_dtype_size(dtype), from_size = shg_element_size(element);
-    bool same = element.number >= SHG_NUMBER_F32 && shg_element_dtype(element) == dtype;
+    bool same = element.number >= SHG_NUMBER_F32 && shg_element_dtype(element) == dtype &&
+                !shg_packing_changes_values(packing);
     if (same && row.to_stride == 1 && row.from_stride == 1) {
         memcpy(row.to, row.from, (size_t)(row.count * to_size));
         return true;
@@ -151,27 +171,50 @@ static bool convert_row(line row, shg_dtype dtype, shg_element element) {
         tile.to += done * row.to_stride * to_size;
         tile.from += done * row.from_stride * from_size;
         tile.count = shg_min_i64(TILE, row.count - done);
-        if (!convert_line(tile, dtype, element)) return false;
+        if (!convert_line(tile, dtype, element, packing)) return false;
     }
     return true;
 }
 
-bool shg_convert_elements(const shg_block *to, void *from, shg_element element) {
+/* Row `number` of two blocks that have been simplified together. */
+static line row_of(const shg_block both[2], int64_t from_size, int64_t number) {
+    int last = both->ndim - 1;
+    line row = {both[0].data, both[1].data, both[0].strides[last], both[1].strides[last],
+                both->shape[last]};
+    for (int d = last - 1; d >= 0; number /= both->shape[d--]) {
+        row.to += number % both->shape[d] * both[0].strides[d] * shg_dtype_size(both->dtype);
+        row.from += number % both->shape[d] * both[1].strides[d] * from_size;
+    }
+    return row;
+}
+
+bool shg_convert_elements(const shg_block *to, void *from, shg_element element,
+                          const shg_packing *packing) {
+    static const shg_packing plain = {0};
+    if (!packing) packing = &plain;
     int64_t count = shg_block_count(to);
     if (element.big_endian)
         swap_bytes(from, numbers[element.number].bytes, count * (element.pair ? 2 : 1));
+    if (packing->flip_sign)
+        shg_number_of(numbers[element.number].kind == 'i' ? 'u' : 'i',
+                      numbers[element.number].bytes, &element.number);
     shg_block both[2] = {*to, shg_dense_block(from, to->dtype, to->ndim, to->shape)};
     shg_blocks_simplify(both, 2);
-    int last = both->ndim - 1;
-    for (int64_t r = 0; r * both->shape[last] < count; r++) {
-        line row = {to->data, from, both[0].strides[last], both[1].strides[last],
-                    both->shape[last]};
-        int64_t rest = r;
-        for (int d = last - 1; d >= 0; rest /= both->shape[d--]) {
-            row.to += rest % both->shape[d] * both[0].strides[d] * shg_dtype_size(to->dtype);
-            row.from += rest % both->shape[d] * both[1].strides[d] * shg_element_size(element);
-        }
-        if (!convert_row(row, to->dtype, element)) return false;
-    }
+    for (int64_t r = 0; r * both->shape[both->ndim - 1] < count; r++)
+        if (!convert_row(row_of(both, shg_element_size(element), r), to->dtype, element, packing))
+            return false;
     return true;
+}
+
+void shg_copy_elements(const shg_block *to, const shg_block *from) {
+    int64_t count = shg_block_count(to), size = shg_dtype_size(to->dtype);
+    shg_block both[2] = {*to, *from};
+    shg_blocks_simplify(both, 2);
+    for (int64_t r = 0; r * both->shape[both->ndim - 1] < count; r++) {
+        line row = row_of(both, size, r);
+        int64_t run = row.to_stride == 1 && row.from_stride == 1 ? row.count : 1;
+        for (int64_t i = 0; i < row.count; i += run)
+            memcpy(row.to + i * row.to_stride * size, row.from + i * row.from_stride * size,
+                   (size_t)(run * size));
+    }
 }

@@ -1,8 +1,8 @@
-/* Open files and sources, which belong to a context. */
+/* Open files, which belong to a context. */
 #ifndef SHG_IO_FILE_H
 #define SHG_IO_FILE_H
 
-#include "io/source/view.h"
+#include "io/reader.h"
 #include "tensor/value.h"
 
 struct shg_file {
@@ -12,14 +12,19 @@ struct shg_file {
     shg_reader reader;
 };
 
-struct shg_source {
-    shg_file file;
-    shg_view view;
-    shg_block cache; /* this rank's part of every sample, if a loader has kept it */
-};
-
+/* A zeroed object of `size` bytes that starts with a file, which is not open yet. Its `destroy`
+ * must end by calling shg_file_destroy(). */
+void *shg_file_new(shg_ctx *ctx, const char *label, size_t size, void (*destroy)(shg_owned *));
+void shg_file_destroy(shg_owned *owned);
 /* Fails the context with the cause that the reader holds. Returns false. */
 bool shg_file_fail(const shg_file *file);
+
+/* As shg_reader_open(). It also makes the arrays' shapes part of the call, since ranks that see
+ * different files would go on to make different calls, and sums this rank's share of the file. */
+bool shg_open_reader(shg_ctx *ctx, shg_reader *reader, const char *path);
+/* Collective, once all have opened it. False, with the cause in the reader, if the file is damaged.
+ */
+bool shg_checksum_holds(shg_world *world, shg_reader *reader);
 
 /* Fills a dense host block that is not empty, and whose offset is set, or fails the context. */
 typedef bool shg_block_filler(const shg_block *host, void *arg);

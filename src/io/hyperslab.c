@@ -1,5 +1,6 @@
 /* Reading a hyperslab of an array, in pieces of bounded size. */
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "io/reader.h"
 
@@ -73,6 +74,22 @@ static bool read_plain(shg_reader *reader, const shg_array *array, const shg_hyp
     return read_axis(&w, 0, at, 0);
 }
 
+/* HDF5 and netCDF give zeros for what has been cut off a file since they opened it. */
+static bool check_still_whole(shg_reader *reader, const shg_array *array,
+                              const shg_hyperslab *slab) {
+    struct stat facts;
+    if (fstat(reader->descriptor, &facts) == 0 && facts.st_size < reader->size)
+        return shg_reader_fail(reader, "it has been truncated since it was opened");
+    int64_t last = slab->start[0] + shg_max_i64(slab->count[0] - 1, 0) * slab->step[0];
+    for (const shg_needed_file *file = array->needs; file; file = file->next)
+        if (file->first <= last && file->last >= slab->start[0] &&
+            (stat(file->path, &facts) != 0 || facts.st_size < file->size))
+            return shg_reader_fail(
+                reader, "array '%s': %s has been removed or truncated since it was opened",
+                array->info.name, file->path);
+    return true;
+}
+
 static bool read_piece(shg_reader *reader, shg_array *array, const shg_hyperslab *slab,
                        const shg_block *to) {
     const shg_format *format = reader->format;
@@ -83,12 +100,15 @@ static bool read_piece(shg_reader *reader, shg_array *array, const shg_hyperslab
         reader->scratch_size = reader->scratch ? bytes : 0;
         if (!reader->scratch) return false;
     }
-    if (format->load && !array->values && !format->load(reader, array)) return false;
+    if (format->load && !array->values &&
+        !(format->load(reader, array) && check_still_whole(reader, array, slab)))
+        return false;
     if (!(format->read ? format->read : read_plain)(reader, array, slab, reader->scratch))
         return false;
-    return shg_convert_elements(to, reader->scratch, array->element) ||
+    if (format->read && !check_still_whole(reader, array, slab)) return false;
+    return shg_convert_elements(to, reader->scratch, array->element, &array->packing) ||
            shg_reader_fail(reader, "it holds a %s value that int64 cannot; read it as float64",
-                           array->info.stored);
+                           array->packing.missing_count ? "missing or huge" : array->info.stored);
 }
 
 /* Halves a large hyperslab at a border between chunks, so that none is decoded twice. */
@@ -116,6 +136,10 @@ static bool read_hyperslab(shg_reader *reader, shg_array *array, shg_hyperslab s
 bool shg_reader_read(shg_reader *reader, shg_array *array, const int64_t *start,
                      const int64_t *step, const shg_block *to) {
     if (shg_block_count(to) == 0) return true;
+    if (reader->pool && reader->descriptor < 0) {
+        if (!shg_reader_reopen(reader)) return false;
+        shg_reader_pool_admit(reader->pool, reader);
+    }
     shg_hyperslab slab = {0};
     shg_block stored = *to;
     for (int d = 0; d < to->ndim; d++) {

@@ -36,7 +36,7 @@ void *shg_reader_alloc(shg_reader *reader, int64_t bytes) {
     return memory;
 }
 
-static char *copy_text(shg_reader *reader, const char *text) {
+char *shg_reader_copy_text(shg_reader *reader, const char *text) {
     size_t bytes = strlen(text) + 1;
     char *copy = shg_reader_alloc(reader, (int64_t)bytes);
     return copy ? memcpy(copy, text, bytes) : NULL;
@@ -54,7 +54,7 @@ bool shg_reader_fetch(shg_reader *reader, int64_t offset, void *to, int64_t byte
 }
 
 /* Empty axes do not excuse the others, whose product still sets strides. */
-static bool is_within_limits(int64_t ndim, const int64_t *shape) {
+bool shg_is_within_file_limits(int64_t ndim, const int64_t *shape) {
     int64_t count = 1;
     for (int64_t d = 0; d < ndim; d++) {
         if (shape[d] < 0 || shape[d] > SHG_FILE_MAX_ELEMENTS / count) return false;
@@ -75,12 +75,12 @@ static bool make_room(shg_reader *reader) {
 
 shg_array *shg_reader_add(shg_reader *reader, const char *name, shg_element element, int64_t ndim,
                           const int64_t *shape) {
-    if (ndim <= SHG_MAX_DIMS && !is_within_limits(ndim, shape)) {
+    if (ndim <= SHG_MAX_DIMS && !shg_is_within_file_limits(ndim, shape)) {
         shg_reader_fail(reader, "it claims the shape %s, beyond the limit of 2^56 elements",
                         shg_shape_text((int)ndim, shape).chars);
         return NULL;
     }
-    char *copy = make_room(reader) ? copy_text(reader, name) : NULL;
+    char *copy = make_room(reader) ? shg_reader_copy_text(reader, name) : NULL;
     if (!copy) return NULL;
     shg_array *array = &reader->arrays[reader->count++];
     *array = (shg_array){.element = element};
@@ -102,14 +102,24 @@ shg_array *shg_reader_add(shg_reader *reader, const char *name, shg_element elem
 
 bool shg_array_refuse(shg_reader *reader, shg_array *array, const char *format, ...) {
     if (array->info.problem) return true;
-    shg_text problem;
+    char problem[SHG_MESSAGE_SIZE];
     va_list args;
     va_start(args, format);
-    vsnprintf(problem.chars, sizeof problem.chars, format, args);
+    vsnprintf(problem, sizeof problem, format, args);
     va_end(args);
     array->info.stored = "other";
-    array->info.problem = copy_text(reader, problem.chars);
+    array->info.problem = shg_reader_copy_text(reader, problem);
     return array->info.problem != NULL;
+}
+
+bool shg_array_needs_file(shg_reader *reader, shg_array *array, const char *path, int64_t size,
+                          int64_t first, int64_t last) {
+    shg_needed_file *file = shg_reader_alloc(reader, (int64_t)(sizeof *file + strlen(path) + 1));
+    if (!file) return false;
+    *file = (shg_needed_file){array->needs, size, first, last, false};
+    memcpy(file->path, path, strlen(path) + 1);
+    array->needs = file;
+    return true;
 }
 
 static bool starts_with(const char *bytes, const char *magic) {
@@ -134,6 +144,9 @@ static const shg_format *detect(shg_reader *reader, const char *head) {
     if (memcmp(version, "\0\2IM", 4) == 0 || memcmp(version, "\2\0MI", 4) == 0)
         return &shg_mat73_format;
     if (head[8] == '{' && head[7] == 0) return &shg_safetensors_format;
+    if (starts_with(head, "CDF\1") || starts_with(head, "CDF\2") || starts_with(head, "CDF\5") ||
+        starts_with(head, "\16\3\23\1")) /* the last is HDF4 */
+        return &shg_netcdf_format;
     if (is_hdf5(reader)) return &shg_hdf5_format;
     return head[8] == '{' ? &shg_safetensors_format : NULL;
 }
@@ -151,13 +164,56 @@ static bool open_descriptor(shg_reader *reader) {
 }
 
 static int by_name(const void *a, const void *b) {
-    return strverscmp(((const shg_array *)a)->info.name, ((const shg_array *)b)->info.name);
+    return shg_compare_names(((const shg_array *)a)->info.name, ((const shg_array *)b)->info.name);
+}
+
+/* Frees the format's state and the list of arrays. */
+static void drop_contents(shg_reader *reader) {
+    if (reader->state) reader->format->close(reader);
+    shg_reader_unload(reader);
+    for (shg_array *array = reader->arrays; reader->count > 0; reader->count--, array++) {
+        free((char *)array->info.name);
+        free((char *)array->info.problem);
+        free((char *)array->info.units);
+        for (int d = 0; d < SHG_MAX_DIMS; d++) free((char *)array->info.axis_names[d]);
+        for (shg_needed_file *file = array->needs, *next = NULL; file; file = next) {
+            next = file->next;
+            free(file);
+        }
+    }
+    free(reader->arrays);
+}
+
+/* A netCDF-4 file has been listed as HDF5, and now goes to netCDF's own library. It stays with HDF5
+ * where that library would fail for want of locks, or would not notice missing values. */
+static bool prefer_netcdf(shg_reader *reader) {
+    bool suitable = !reader->lockless;
+    for (int64_t i = 0; i < reader->count; i++) {
+        shg_array *array = &reader->arrays[i];
+        suitable = suitable && !array->needs && !array->broken;
+        if (shg_netcdf_format.open ||
+            !(shg_packing_changes_values(&array->packing) || array->packing.flip_sign))
+            continue;
+        array->broken = true;
+        if (!shg_array_refuse(
+                reader, array,
+                "it is a packed or masked netCDF variable; install %s and build again",
+                shg_netcdf_format.library))
+            return false;
+    }
+    if (!suitable || !shg_netcdf_format.open) return true;
+    shg_reader other = {&shg_netcdf_format, .path = reader->path, .descriptor = reader->descriptor,
+                        .size = reader->size};
+    bool opened = other.format->open(&other);
+    drop_contents(opened ? reader : &other);
+    if (opened) *reader = other;
+    return opened || other.status != SHG_ERR_MEMORY || shg_reader_out_of_memory(reader, 0);
 }
 
 bool shg_reader_open(shg_reader *reader, const char *path) {
     char head[MATLAB_HEADER] = {0};
     *reader = (shg_reader){.descriptor = -1};
-    reader->path = copy_text(reader, path);
+    reader->path = shg_reader_copy_text(reader, path);
     if (!reader->path || !open_descriptor(reader) ||
         !shg_reader_fetch(reader, 0, head, shg_min_i64(reader->size, sizeof head)))
         return false;
@@ -165,13 +221,13 @@ bool shg_reader_open(shg_reader *reader, const char *path) {
     if (!format && starts_with(head, "version https://git-lfs"))
         return shg_reader_fail(reader, "it is a Git LFS pointer; fetch the data with git lfs pull");
     if (!format)
-        return shg_reader_fail(reader, "it is not a .npy, .npz, safetensors, MATLAB (v5 or later) "
-                                       "or HDF5 file, or its header is truncated");
+        return shg_reader_fail(reader, "it is not a .npy, .npz, safetensors, MATLAB (v5 or later), "
+                                       "HDF5 or netCDF file, or its header is truncated");
     if (!format->open)
         return shg_reader_fail(reader,
                                "this build cannot read %s files; install %s and build again",
                                format->name, format->library);
-    if (!format->open(reader)) return false;
+    if (!format->open(reader) || (reader->is_netcdf4 && !prefer_netcdf(reader))) return false;
     if (reader->count) qsort(reader->arrays, (size_t)reader->count, sizeof(shg_array), by_name);
     return true;
 }
@@ -184,17 +240,61 @@ void shg_reader_unload(shg_reader *reader) {
 }
 
 void shg_reader_close(shg_reader *reader) {
-    if (reader->state) reader->format->close(reader);
+    drop_contents(reader);
     if (reader->descriptor >= 0) close(reader->descriptor);
-    shg_reader_unload(reader);
-    for (int64_t i = 0; i < reader->count; i++) {
-        free((char *)reader->arrays[i].info.name);
-        free((char *)reader->arrays[i].info.problem);
-    }
-    free(reader->arrays);
     free(reader->scratch);
     free(reader->path);
     *reader = (shg_reader){.descriptor = -1};
+}
+
+static void suspend(shg_reader *reader) {
+    if (reader->state) reader->format->close(reader);
+    if (reader->descriptor >= 0) close(reader->descriptor);
+    shg_reader_unload(reader);
+    free(reader->scratch);
+    reader->state = reader->scratch = NULL;
+    reader->scratch_size = 0;
+    reader->descriptor = -1;
+}
+
+static bool lists_the_same(const shg_reader *old, const shg_reader *fresh) {
+    bool same = old->format == fresh->format && old->count == fresh->count;
+    for (int64_t i = 0; same && i < old->count; i++) {
+        const shg_array *a = &old->arrays[i], *b = &fresh->arrays[i];
+        same = strcmp(a->info.name, b->info.name) == 0 && !a->info.problem == !b->info.problem &&
+               memcmp(&a->info.shape, &b->info.shape, sizeof a->info.shape) == 0 &&
+               a->info.stored == b->info.stored && a->offset == b->offset && a->entry == b->entry &&
+               a->column_major == b->column_major && a->packing.scale == b->packing.scale &&
+               a->packing.offset == b->packing.offset;
+    }
+    return same && old->checksum.wanted == fresh->checksum.wanted;
+}
+
+bool shg_reader_reopen(shg_reader *reader) {
+    shg_reader fresh;
+    bool ok = shg_reader_open(&fresh, reader->path);
+    if (!ok) {
+        shg_reader_fail(reader, "%s", fresh.why);
+        reader->status = fresh.status;
+    } else if (!lists_the_same(reader, &fresh)) {
+        ok = shg_reader_fail(reader, "it has changed since it was opened");
+    } else {
+        if (reader->state) reader->format->close(reader);
+        if (reader->descriptor >= 0) close(reader->descriptor);
+        reader->state = fresh.state;
+        reader->descriptor = fresh.descriptor;
+        fresh.state = NULL;
+        fresh.descriptor = -1;
+    }
+    shg_reader_close(&fresh);
+    return ok;
+}
+
+void shg_reader_pool_admit(shg_reader_pool *pool, shg_reader *reader) {
+    if (pool->open[pool->oldest]) suspend(pool->open[pool->oldest]);
+    pool->open[pool->oldest] = reader;
+    pool->oldest = (pool->oldest + 1) % SHG_LENGTH(pool->open);
+    reader->pool = pool;
 }
 
 shg_array *shg_reader_find(const shg_reader *reader, const char *name) {

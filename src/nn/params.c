@@ -7,12 +7,51 @@
 
 #include "autograd/op.h"
 
+static size_t capacity_for(size_t bytes) {
+    size_t capacity = 1;
+    while (capacity < bytes) capacity *= 2;
+    return capacity;
+}
+
 void *shg_grown(shg_ctx *ctx, void *array, size_t bytes, size_t more) {
-    void *larger = shg_host_alloc(&ctx->world, bytes + more);
+    if (bytes > 0 && bytes + more <= capacity_for(bytes)) return array;
+    void *larger = shg_host_alloc(&ctx->world, capacity_for(bytes + more));
     if (!larger) return NULL;
     if (bytes > 0) memcpy(larger, array, bytes);
     free(array);
     return larger;
+}
+
+typedef struct {
+    shg_table_item item;
+    int place;
+    char text[];
+} indexed_name;
+
+/* The name's place in its list, or -1. */
+static int place_of(const shg_table *index, const char *name) {
+    uint64_t hash = shg_hash_bytes(0, name, strlen(name));
+    for (const indexed_name *at = NULL; (at = shg_table_find(index, hash, at));)
+        if (strcmp(at->text, name) == 0) return at->place;
+    return -1;
+}
+
+/* A copy of the name, which the index owns; or null, having failed the context. */
+static char *add_to_index(shg_ctx *ctx, shg_table *index, const char *name, int place) {
+    size_t length = strlen(name);
+    indexed_name *copy = shg_host_alloc(&ctx->world, sizeof *copy + length + 1);
+    if (!copy) return NULL;
+    copy->place = place;
+    memcpy(copy->text, name, length + 1);
+    if (shg_table_add(index, &copy->item, shg_hash_bytes(0, name, length))) return copy->text;
+    free(copy);
+    shg_fail(ctx, SHG_ERR_MEMORY, "out of memory for the name \"%s\"", name);
+    return NULL;
+}
+
+static bool free_name(void *name) {
+    free(name);
+    return false;
 }
 
 char *shg_joined(shg_ctx *ctx, const char *first, const char *second) {
@@ -40,14 +79,11 @@ void shg_params_unref(shg_params *params) {
 
 void shg_params_free(shg_params *params) {
     if (!params) return;
-    for (int i = 0; i < params->count; i++) {
+    for (int i = 0; i < params->count; i++)
         if (shg_is_live(params->entries[i].tensor)) shg_release(params->entries[i].tensor);
-        free(params->entries[i].name);
-    }
-    for (int i = 0; i < params->note_count; i++) {
-        free(params->notes[i].key);
-        free(params->notes[i].text);
-    }
+    for (int i = 0; i < params->note_count; i++) free(params->notes[i].text);
+    shg_table_filter(&params->entry_index, free_name);
+    shg_table_filter(&params->note_index, free_name);
     free(params->entries);
     free(params->notes);
     shg_disown(params->ctx, &params->owned);
@@ -66,9 +102,8 @@ bool shg_params_usable(const shg_params *params, const char *op) {
 }
 
 static const shg_param_entry *find(const shg_params *params, const char *name) {
-    for (int i = 0; name && i < params->count; i++)
-        if (strcmp(params->entries[i].name, name) == 0) return &params->entries[i];
-    return NULL;
+    int place = name ? place_of(&params->entry_index, name) : -1;
+    return place < 0 ? NULL : &params->entries[place];
 }
 
 static bool check_name(const shg_params *params, const char *op, const char *name) {
@@ -85,6 +120,8 @@ static bool check_name(const shg_params *params, const char *op, const char *nam
 static bool check_new_entry(const shg_params *params, const char *op, const char *name,
                             shg_dtype dtype, bool buffer) {
     if (!check_name(params, op, name)) return false;
+    shg_note_name(&params->ctx->world, op);
+    shg_note_text(&params->ctx->world, name);
     if (find(params, name))
         shg_fail(params->ctx, SHG_ERR_ARGUMENT, "%s: the set already has \"%s\"; use another name",
                  op, name);
@@ -105,23 +142,20 @@ static shg_tensor append(shg_params *params, const char *op, const char *name, s
     size_t size = sizeof *params->entries;
     shg_param_entry *entries = shg_grown(ctx, params->entries, (size_t)params->count * size, size);
     if (entries) params->entries = entries;
-    char *own_name = shg_joined(ctx, name, "");
-    bool added = entries && own_name && !shg_failed(ctx);
-    if (added)
-        entries[params->count++] = (shg_param_entry){own_name, shg_keep(copy), buffer};
-    else
-        free(own_name);
+    char *own_name = entries && !shg_failed(ctx)
+                         ? add_to_index(ctx, &params->entry_index, name, params->count)
+                         : NULL;
+    if (own_name) entries[params->count++] = (shg_param_entry){own_name, shg_keep(copy), buffer};
     shg_scope_end(ctx, SHG_NONE);
-    return added ? copy : shg_poison(ctx);
+    return own_name ? copy : shg_poison(ctx);
 }
 
 static shg_tensor add_copy(shg_params *params, const char *op, const char *name, shg_tensor value,
                            bool buffer) {
     shg_ctx *ctx = params ? params->ctx : value.ctx;
     if (!shg_params_usable(params, op)) return shg_poison(ctx);
-    if (value.ctx != ctx)
-        return shg_fail(ctx, SHG_ERR_USAGE, "%s: the value is absent, or of another context", op);
-    if (!shg_get(value, op) || !check_new_entry(params, op, name, shg_dtype_of(value), buffer))
+    if (!shg_operand(ctx, op, "value", value) ||
+        !check_new_entry(params, op, name, shg_dtype_of(value), buffer))
         return shg_poison(ctx);
     return append(params, op, name, value, buffer);
 }
@@ -213,9 +247,8 @@ shg_status shg_params_freeze(shg_params *params, const char *pattern, bool froze
 }
 
 static shg_note *find_note(const shg_params *params, const char *key) {
-    for (int i = 0; i < params->note_count; i++)
-        if (strcmp(params->notes[i].key, key) == 0) return &params->notes[i];
-    return NULL;
+    int place = place_of(&params->note_index, key);
+    return place < 0 ? NULL : &params->notes[place];
 }
 
 static shg_note *new_note(shg_params *params, const char *key) {
@@ -224,7 +257,8 @@ static shg_note *new_note(shg_params *params, const char *key) {
         shg_grown(params->ctx, params->notes, (size_t)params->note_count * size, size);
     if (!notes) return NULL;
     params->notes = notes;
-    notes[params->note_count].key = shg_joined(params->ctx, key, "");
+    notes[params->note_count].key =
+        add_to_index(params->ctx, &params->note_index, key, params->note_count);
     return notes[params->note_count].key ? &notes[params->note_count++] : NULL;
 }
 

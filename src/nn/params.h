@@ -2,6 +2,7 @@
 #ifndef SHG_NN_PARAMS_H
 #define SHG_NN_PARAMS_H
 
+#include "base/table.h"
 #include "shardgrad/io.h"
 #include "shardgrad/params.h"
 #include "tensor/value.h"
@@ -27,13 +28,14 @@ struct shg_params {
     int count, note_count;
     shg_param_entry *entries;
     shg_note *notes;
+    shg_table entry_index, note_index; /* from a name to its place in those lists */
 };
 
 void shg_params_unref(shg_params *params);
 /* Whether the context is well and the set not freed. */
 bool shg_params_usable(const shg_params *params, const char *op);
-/* A copy of a host array of `bytes` bytes with room for `more`, zeroed. It frees the old one,
- * unless it fails the context and gives null. */
+/* A host array of `bytes` bytes, which is null or came from here, with room for `more`, zeroed. It
+ * moves only when its size passes a power of two. Null fails the context, and keeps the old one. */
 void *shg_grown(shg_ctx *ctx, void *array, size_t bytes, size_t more);
 /* `first` followed by `second`, to be freed; or null, having failed the context. */
 char *shg_joined(shg_ctx *ctx, const char *first, const char *second);

@@ -8,12 +8,12 @@
 static void read_array(shg_reader *reader, const shg_array_info *array) {
     char *text = NULL;
     if (asprintf(&text, ":%s", array->name) < 0) abort();
-    shg_view view;
-    if (shg_view_open(&view, reader, text)) {
-        if (!read_corner(&view, SHG_C128)) abort();
-        read_corner(&view, SHG_I64);
+    shg_view *view = parse_view(reader, text);
+    if (view) {
+        if (!read_corner(view, SHG_C128)) abort();
+        read_corner(view, SHG_I64);
     }
-    shg_view_close(&view);
+    shg_view_free(view);
     free(text);
 }
 

@@ -18,9 +18,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         array->column_major = i % 2;
     }
     char *text = strndup((const char *)data, size);
-    shg_view view;
-    if (shg_view_open(&view, &reader, text) && !read_corner(&view, SHG_F32)) abort();
-    shg_view_close(&view);
+    shg_view *view = parse_view(&reader, text);
+    if (view && !read_corner(view, SHG_F32)) abort();
+    shg_view_free(view);
     shg_reader_close(&reader);
     free(text);
     return 0;

@@ -97,12 +97,12 @@ static void offsets_beyond_32_bits(void **state) {
     shg_text path = scratch_path("huge.npy");
     shg_dims shape = SHG_DIMS(3, (INT64_C(1) << 31) + 2);
     shg_npy_header header = shg_npy_header_for(SHG_BOOL, shape);
-    shg_block corner = shg_dense_block((bool[]){1, 0, 0, 1}, SHG_BOOL, 2, (int64_t[]){2, 2});
-    corner.offset[0] = 1;
-    corner.offset[1] = shape.at[1] - 2;
     shg_writer writer;
-    if (shg_writer_open(&writer, &ctx->world, path.chars, header.bytes, header.size, 0))
-        shg_writer_put(&writer, 0, shape.at, &corner);
+    if (shg_writer_open(&writer, &ctx->world, path.chars, header.size, 0) && shg_rank(ctx) == 0) {
+        shg_writer_put(&writer, 0, header.bytes, header.size);
+        shg_writer_put(&writer, header.size + 2 * shape.at[1] - 2, (bool[]){1, 0}, 2);
+        shg_writer_put(&writer, header.size + 3 * shape.at[1] - 2, (bool[]){0, 1}, 2);
+    }
     assert_int_equal(shg_writer_close(&writer), SHG_OK);
     assert_values(shg_load(ctx, scratch_path("huge.npy[:,2147483648:]").chars, SHG_F32,
                            shg_split(ctx, SHG_DIMS(0))),

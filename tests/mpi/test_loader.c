@@ -1,3 +1,6 @@
+#include <sys/stat.h>
+
+#include "io/source/memory_limit.h"
 #include "support/harness.h"
 #include "support/scratch.h"
 
@@ -101,6 +104,46 @@ static void misuse_is_named(void **state) {
     assert_int_equal(shg_loader_next(NULL), 0);
 }
 
+static void ranks_may_not_differ(void **state) {
+    shg_ctx *ctx = *state;
+    if (shg_ranks(ctx) == 1) return;
+    int rank = shg_rank(ctx), last = rank == shg_ranks(ctx) - 1;
+    assert_null(shg_loader_new(ctx, SAMPLES, SHG_OPTS(shg_loader_opts, .seed = (uint64_t)rank)));
+    assert_fails(ctx, "loader_new");
+    assert_null(shg_loader_new(ctx, SAMPLES, SHG_OPTS(shg_loader_opts, .batch = 2 + last)));
+    assert_fails(ctx, "loader_new");
+    shg_source *source = numbered(ctx);
+    shg_loader *loader =
+        shg_loader_new(ctx, SAMPLES, SHG_OPTS(shg_loader_opts, .cache_bytes = rank));
+    for (int i = 0; i <= last; i++) shg_loader_next(loader);
+    shg_loader_read(loader, source, SHG_F32, NULL);
+    assert_fails(ctx, "loader_read");
+    shg_source_read(source, last, 1, SHG_F32, NULL);
+    assert_fails(ctx, "source_read");
+    shg_load(ctx, scratch_path(last ? "samples.npy[0]" : "samples.npy[1]").chars, SHG_F32, NULL);
+    assert_fails(ctx, "open a file");
+    shg_save(shg_zeros(ctx, SHG_F32, SHG_DIMS(1), NULL), scratch_path(last ? "a" : "b").chars);
+    assert_fails(ctx, "write a file");
+}
+
+static int64_t limit_for(const char *membership) {
+    shg_text path = scratch_file("cgroup", membership, strlen(membership));
+    return shg_cgroup_memory_limit(path.chars, scratch_path("").chars);
+}
+
+static void a_limit_on_the_jobs_own_cgroup_counts(void **state) {
+    (void)state;
+    static const char *const folders[] = {"job", "job/step", "memory", "memory/job"};
+    for (int i = 0; i < SHG_LENGTH(folders); i++) mkdir(scratch_path(folders[i]).chars, 0700);
+    scratch_file("job/memory.max", "100000000\n", 10);
+    scratch_file("job/step/memory.max", "max\n", 4);
+    scratch_file("memory/memory.limit_in_bytes", "9223372036854771712\n", 20);
+    scratch_file("memory/job/memory.limit_in_bytes", "5000\n", 5);
+    assert_int_equal(limit_for("0::/job/step\n"), 100000000);
+    assert_int_equal(limit_for("5:cpu:/job\n4:memory:/job/step\n0::/\n"), 5000);
+    assert_int_equal(limit_for("0::/other\n"), INT64_MAX);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         MESH_TEST(batches_hold_their_samples_with_or_without_a_cache),
@@ -108,6 +151,8 @@ int main(void) {
         CTX_TEST(in_order_and_drop_last),
         CTX_TEST(a_new_loader_goes_on_from_any_place),
         CTX_TEST(misuse_is_named),
+        CTX_TEST(ranks_may_not_differ),
+        CTX_TEST(a_limit_on_the_jobs_own_cgroup_counts),
     };
     return RUN_MPI_TESTS(tests);
 }

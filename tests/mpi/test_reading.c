@@ -3,49 +3,23 @@
 #include <stdlib.h>
 
 #include "base/block.h"
-#include "support/harness.h"
-#include "support/scratch.h"
+#include "support/sources.h"
 
 #define FILES TEST_DATA "/files/"
 
-/* 0, 1, 2, ... in row-major order, and n - n i if complex. */
-static shg_tensor counting(shg_ctx *ctx, shg_dtype dtype, shg_dims shape) {
-    shg_tensor n = shg_arange(ctx, SHG_F64, shg_product(shape.at, (int)shape.count), NULL);
-    if (shg_is_complex(dtype)) n = shg_complex(n, shg_neg(n));
-    return shg_reshape(shg_cast(n, dtype), shape);
-}
-
-static void assert_source(shg_ctx *ctx, const char *text, shg_tensor want) {
-    shg_source *source = shg_source_open(ctx, text);
-    assert_ok(ctx);
-    shg_dtype dtype = shg_dtype_of(want);
-    assert_int_equal(shg_source_dtype(source), dtype);
-    shg_source_close(source);
-    int64_t ndim = shg_shape(want).count;
-    assert_close(shg_load(ctx, text, dtype, NULL), want, 0);
-    for (int d = 0; d < ndim; d++)
-        assert_close(shg_load(ctx, text, dtype, shg_split(ctx, SHG_DIMS(d, ndim - 1))), want, 0);
-}
-
 static void assert_counts(shg_ctx *ctx, const char *text, shg_dtype dtype) {
     assert_source(ctx, text, counting(ctx, dtype, SHG_DIMS(3, 4, 5)));
-}
-
-static void assert_refused(shg_ctx *ctx, const char *text, const char *cause) {
-    assert_false(shg_is_live(shg_load(ctx, text, SHG_F32, NULL)));
-    assert_non_null(strstr(shg_error(ctx), text));
-    assert_fails(ctx, cause);
 }
 
 static void npy_in_any_order(void **state) {
     shg_ctx *ctx = *state;
     assert_counts(ctx, FILES "plain.npy", SHG_F32);
     assert_counts(ctx, FILES "fortran_big_complex.npy", SHG_C128);
-    assert_refused(ctx, FILES "structured.npy", "its type is structured");
-    assert_refused(ctx, FILES "plain.npy:x", "one array, with no name");
-    assert_refused(ctx, FILES "absent.npy", "No such file");
-    assert_refused(ctx, TEST_DATA, "directory");
-    assert_refused(ctx, FILES "make.py", "not a .npy");
+    assert_source_refused(ctx, FILES "structured.npy", "its type is structured");
+    assert_source_refused(ctx, FILES "plain.npy:x", "one array, with no name");
+    assert_source_refused(ctx, FILES "absent.npy", "No such file");
+    assert_source_refused(ctx, TEST_DATA, "directory");
+    assert_source_refused(ctx, FILES "make.py", "not a .npy");
 }
 
 static void values_convert_as_casts_do(void **state) {
@@ -66,9 +40,9 @@ static void safetensors_types_and_metadata(void **state) {
     assert_counts(ctx, FILES "types.safetensors:f16", SHG_F32);
     assert_counts(ctx, FILES "types.safetensors:bool", SHG_BOOL);
     assert_counts(ctx, FILES "types.safetensors:c64", SHG_C64);
-    assert_refused(ctx, FILES "types.safetensors:f8", "F8_E4M3");
-    assert_refused(ctx, FILES "types.safetensors:u", "it has bf16, bool, c64, f8, f16, f32");
-    assert_refused(ctx, FILES "types.safetensors", "FILE:NAME; it has bf16");
+    assert_source_refused(ctx, FILES "types.safetensors:f8", "F8_E4M3");
+    assert_source_refused(ctx, FILES "types.safetensors:u", "it has bf16, bool, c64, f8, f16, f32");
+    assert_source_refused(ctx, FILES "types.safetensors", "FILE:NAME; it has bf16");
 
     shg_file *file = shg_file_open(ctx, FILES "types.safetensors");
     assert_int_equal(shg_file_count(file), 6);
@@ -103,17 +77,19 @@ static void slices_follow_numpy(void **state) {
 
 static void bad_sources_say_why(void **state) {
     shg_ctx *ctx = *state;
-    assert_refused(ctx, FILES "plain.npy[3]", "index 3 is outside axis 0, of size 3");
-    assert_refused(ctx, FILES "plain.npy[0,0,0,0]", "too many indices for the shape (3, 4, 5)");
-    assert_refused(ctx, FILES "plain.npy[::0]", "step cannot be 0");
-    assert_refused(ctx, FILES "plain.npy[1:2", "expected ',' or ']' at its end");
-    assert_refused(ctx, FILES "plain.npy[x]", "expected an index or a slice at 'x]'");
-    assert_refused(ctx, FILES "plain.npy[0]x", "expected '[' or '@'");
-    assert_refused(ctx, FILES "plain.npy@0,1", "each axis of (3, 4, 5) once");
-    assert_refused(ctx, FILES "plain.npy@0,1,1", "each axis");
-    assert_refused(ctx, FILES "plain.npy[None,None,None,None,None,None]", "more than 8 axes");
-    assert_refused(ctx, FILES "types.safetensors:x*", "no array matches 'x*'");
-    assert_refused(ctx, FILES "types.safetensors:b*,c*", "names 1 arrays");
+    assert_source_refused(ctx, FILES "plain.npy[3]", "index 3 is outside axis 0, of size 3");
+    assert_source_refused(ctx, FILES "plain.npy[0,0,0,0]",
+                          "too many indices for the shape (3, 4, 5)");
+    assert_source_refused(ctx, FILES "plain.npy[::0]", "step cannot be 0");
+    assert_source_refused(ctx, FILES "plain.npy[1:2", "expected ',' or ']' at its end");
+    assert_source_refused(ctx, FILES "plain.npy[x]", "expected an index or a slice at 'x]'");
+    assert_source_refused(ctx, FILES "plain.npy[0]x", "expected '[' or '@'");
+    assert_source_refused(ctx, FILES "plain.npy@0,1", "each axis of (3, 4, 5) once");
+    assert_source_refused(ctx, FILES "plain.npy@0,1,1", "each axis");
+    assert_source_refused(ctx, FILES "plain.npy[None,None,None,None,None,None]",
+                          "more than 8 axes");
+    assert_source_refused(ctx, FILES "types.safetensors:x*", "no array matches 'x*'");
+    assert_source_refused(ctx, FILES "types.safetensors:b*,c*", "names 1 arrays");
     shg_source_read(shg_source_open(ctx, FILES "plain.npy"), 2, 2, SHG_F32, NULL);
     assert_fails(ctx, "2 samples from sample 2");
 }
@@ -153,7 +129,7 @@ static void npz_types(void **state) {
     assert_counts(ctx, FILES "types.npz:?", SHG_BOOL);
     assert_counts(ctx, FILES "types.npz:odd [name], @ü:*", SHG_F32);
     assert_counts(ctx, FILES "stored.npz", SHG_F64);
-    assert_refused(ctx, FILES "types.npz:text", "<U2");
+    assert_source_refused(ctx, FILES "types.npz:text", "<U2");
 
     int64_t got[3] = {0};
     shg_to_global(shg_file_read(file, "extremes", SHG_I64, NULL), got, sizeof got);
@@ -164,7 +140,7 @@ static void npz_types(void **state) {
     shg_file_read(file, "huge", SHG_I64, shg_split(ctx, SHG_DIMS(0)));
     assert_fails(ctx, "uint64 value that int64 cannot");
 #else
-    assert_refused(ctx, FILES "types.npz:u1", "install libzip");
+    assert_source_refused(ctx, FILES "types.npz:u1", "install libzip");
 #endif
 }
 
@@ -187,7 +163,7 @@ static void assert_matlab(shg_ctx *ctx, const char *path) {
     assert_counts(ctx, joined(path, "mask").chars, SHG_BOOL);
     assert_counts(ctx, joined(path, "s/field").chars, SHG_I64);
     assert_source(ctx, joined(path, "empty").chars, shg_zeros(ctx, SHG_F64, SHG_DIMS(0, 3), NULL));
-    assert_refused(ctx, joined(path, "text").chars, "array 'text': it");
+    assert_source_refused(ctx, joined(path, "text").chars, "array 'text': it");
 }
 #endif
 
@@ -195,9 +171,9 @@ static void matlab_v5(void **state) {
 #ifdef SHG_WITH_MATIO
     assert_matlab(*state, FILES "v5.mat");
     assert_matlab(*state, FILES "v7.mat");
-    assert_refused(*state, FILES "v7.mat:sparse", "it is sparse");
+    assert_source_refused(*state, FILES "v7.mat:sparse", "it is sparse");
 #else
-    assert_refused(*state, FILES "v5.mat:u", "install matio");
+    assert_source_refused(*state, FILES "v5.mat:u", "install matio");
 #endif
 }
 
@@ -215,9 +191,10 @@ static void hdf5_types(void **state) {
     assert_values(shg_load(ctx, FILES "types.h5:scalar", SHG_F32, NULL), 7);
     assert_values(shg_mul_scalar(shg_load(ctx, FILES "types.h5:halves", SHG_F64, NULL), 0x1p24), 1,
                   -65504 * 0x1p24, INFINITY, NAN);
-    assert_refused(ctx, FILES "types.h5:text", "not numbers");
-    assert_refused(ctx, FILES "types.h5:plugin", "filter 511");
-    assert_refused(ctx, FILES "types.h5:unwritten", "(1000000, 1000000), but was never written");
+    assert_source_refused(ctx, FILES "types.h5:text", "not numbers");
+    assert_source_refused(ctx, FILES "types.h5:plugin", "filter 511");
+    assert_source_refused(ctx, FILES "types.h5:unwritten",
+                          "(1000000, 1000000), but was never written");
     assert_values(shg_load(ctx, FILES "types.h5:sparse[-1,-3:]", SHG_F32, NULL), 1, 1, 7);
 }
 
@@ -229,15 +206,15 @@ static void pdebench_layouts(void **state) {
     shg_tensor flow = counting(ctx, SHG_F32, SHG_DIMS(5, 4, 3, 4, 4));
     assert_source(ctx, FILES "compressible.hdf5:density,pressure,Vx,Vy@0,2,1,3,4",
                   shg_transpose(flow, 1, 2));
-    assert_refused(ctx, FILES "compressible.hdf5:Vx,t-coordinate", "must have one shape");
+    assert_source_refused(ctx, FILES "compressible.hdf5:Vx,t-coordinate", "must have one shape");
 }
 #else
 static void hdf5_types(void **state) {
-    assert_refused(*state, FILES "v73.mat:u", "install HDF5");
+    assert_source_refused(*state, FILES "v73.mat:u", "install HDF5");
 }
 
 static void pdebench_layouts(void **state) {
-    assert_refused(*state, FILES "compressible.hdf5:Vx", "install HDF5");
+    assert_source_refused(*state, FILES "compressible.hdf5:Vx", "install HDF5");
 }
 #endif
 

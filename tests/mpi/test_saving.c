@@ -1,5 +1,6 @@
 #include <dirent.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,6 +9,21 @@
 #include "support/harness.h"
 #include "support/scratch.h"
 #include "tensor/context.h"
+
+/* This program is linked so that the library's pwrite() comes here. */
+static struct { int64_t calls, unaligned, bytes, locked; } writes;
+
+ssize_t __real_pwrite(int descriptor, const void *bytes, size_t count, off_t offset);
+ssize_t __wrap_pwrite(int descriptor, const void *bytes, size_t count, off_t offset);
+ssize_t __wrap_pwrite(int descriptor, const void *bytes, size_t count, off_t offset) {
+    writes.calls++;
+    writes.unaligned += offset % (1 << 20) != 0;
+    writes.bytes += (int64_t)count;
+    /* On SMB, another descriptor's lock would refuse this write. */
+    writes.locked += flock(descriptor, LOCK_SH | LOCK_NB) != 0;
+    flock(descriptor, LOCK_UN);
+    return __real_pwrite(descriptor, bytes, count, offset);
+}
 
 static void assert_same_bytes(const char *path, const char *other_path) {
     size_t size = 0, other_size = 0;
@@ -18,13 +34,17 @@ static void assert_same_bytes(const char *path, const char *other_path) {
     free(other);
 }
 
+/* The saves in progress, each of which has a claim and a temporary file. */
 static int partial_files(void) {
-    int count = 0;
+    int count = 0, temporaries = 0;
     MPI_Barrier(MPI_COMM_WORLD);
     DIR *folder = opendir(scratch_path("").chars);
     assert_non_null(folder);
-    for (const struct dirent *entry; (entry = readdir(folder));)
+    for (const struct dirent *entry; (entry = readdir(folder));) {
         count += strstr(entry->d_name, ".partial") != NULL;
+        temporaries += strstr(entry->d_name, ".tmp") != NULL;
+    }
+    assert_int_equal(temporaries, count);
     closedir(folder);
     MPI_Barrier(MPI_COMM_WORLD);
     return count;
@@ -60,7 +80,7 @@ static void empty_shards_views_and_sums(void **state) {
     assert_values(shg_load(ctx, path.chars, SHG_F64, NULL), 7, 7, 7, 9, 9, 9);
 }
 
-static void a_large_tensor_goes_in_pieces_and_never_moves(void **state) {
+static void a_large_tensor_goes_in_pieces_and_is_never_gathered(void **state) {
     shg_ctx *ctx = *state;
     shg_text path = scratch_path("large.npy");
     shg_tensor x =
@@ -144,7 +164,8 @@ static void a_write_that_fails_midway_leaves_the_old_file(void **state) {
     shg_text path = scratch_path("kept.npy");
     shg_save(tensor_of(ctx, SHG_DIMS(2), NULL, VALUES(1, 2)), path.chars);
     shg_writer writer;
-    assert_true(shg_writer_open(&writer, &ctx->world, path.chars, "header", 6, 0));
+    assert_true(shg_writer_open(&writer, &ctx->world, path.chars, 6, 0));
+    if (shg_rank(ctx) == 0) shg_writer_put(&writer, 0, "header", 6);
     assert_values(shg_load(ctx, path.chars, SHG_F64, NULL), 1, 2); /* what a kill would leave */
     if (shg_rank(ctx) == shg_ranks(ctx) - 1) shg_fail(ctx, SHG_ERR_FILE, "the disk is full");
     assert_int_equal(shg_writer_close(&writer), SHG_ERR_FILE);
@@ -156,9 +177,11 @@ static void a_write_that_fails_midway_leaves_the_old_file(void **state) {
 static void only_abandoned_temporaries_are_removed(void **state) {
     shg_ctx *ctx = *state;
     shg_text path = scratch_path("busy.npy");
-    scratch_file(".busy.npy.partial0", "left by a kill", 14);
+    scratch_file(".busy.npy.partial0", "0123456789abcdef", 16); /* what a kill leaves */
+    scratch_file(".busy.npy.0123456789abcdef.tmp", "values", 6);
     shg_writer other;
-    assert_true(shg_writer_open(&other, &ctx->world, path.chars, "other", 5, 0));
+    assert_true(shg_writer_open(&other, &ctx->world, path.chars, 5, 0));
+    if (shg_rank(ctx) == 0) shg_writer_put(&other, 0, "other", 5);
     assert_int_equal(shg_save(shg_zeros(ctx, SHG_F32, SHG_DIMS(2), NULL), path.chars), SHG_OK);
     assert_int_equal(partial_files(), 1);
     assert_int_equal(shg_writer_close(&other), SHG_OK);
@@ -178,17 +201,105 @@ static void links_and_permissions_survive(void **state) {
     assert_int_equal(facts.st_mode & 0777, 0640);
 }
 
+static void a_link_to_no_file_is_written_through(void **state) {
+    shg_ctx *ctx = *state;
+    shg_text link = scratch_path("first link"), target = scratch_path("new.npy");
+    if (shg_rank(ctx) == 0)
+        assert_true(symlink(scratch_path("second link").chars, link.chars) == 0 &&
+                    symlink("new.npy", scratch_path("second link").chars) == 0);
+    shg_save(tensor_of(ctx, SHG_DIMS(1), NULL, VALUES(5)), link.chars);
+    assert_values(shg_load(ctx, target.chars, SHG_F64, NULL), 5);
+    struct stat facts;
+    assert_true(lstat(link.chars, &facts) == 0 && S_ISLNK(facts.st_mode));
+}
+
+/* Split on its last axis, each rank holds runs of a few dozen bytes. */
+static void writes_are_few_aligned_and_disjoint(void **state) {
+    shg_ctx *ctx = *state;
+    shg_text path = scratch_path("stripes.npy");
+    shg_tensor x =
+        shg_uniform(ctx, SHG_F32, SHG_DIMS(3, 17001, 63), shg_split(ctx, SHG_DIMS(2, 1)), 1);
+    memset(&writes, 0, sizeof writes);
+    shg_save(x, path.chars);
+    MPI_Allreduce(MPI_IN_PLACE, &writes, 4, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
+    assert_int_equal(writes.calls, 4);
+    assert_int_equal(writes.unaligned + writes.locked, 0);
+    assert_int_equal(writes.bytes, 128 + 4 * 3 * 17001 * 63);
+    assert_close(shg_load(ctx, path.chars, SHG_F32, shg_layout_of(x)), x, 0);
+}
+
+static void no_two_saves_share_a_temporary_name(void **state) {
+    shg_ctx *ctx = *state;
+    shg_text path = scratch_path("again.npy");
+    shg_writer first, second;
+    shg_writer_open(&first, &ctx->world, path.chars, 0, 0);
+    assert_int_equal(shg_writer_close(&first), SHG_OK);
+    shg_writer_open(&second, &ctx->world, path.chars, 0, 0);
+    assert_int_equal(shg_writer_close(&second), SHG_OK);
+    assert_string_not_equal(first.shared.temporary, second.shared.temporary);
+}
+
+static void save_mixture(shg_ctx *ctx, const shg_layout *layout, int64_t rows, const char *path) {
+    shg_tensor n = shg_reshape(shg_arange(ctx, SHG_F32, rows * 7, NULL), SHG_DIMS(rows, 7));
+    n = shg_redistribute(n, layout);
+    const shg_named_tensor tensors[] = {{"odd", shg_greater(n, shg_scalar_like(n, 3))},
+                                        {"w", n},
+                                        {"on", shg_less(n, shg_scalar_like(n, 9))}};
+    shg_save_many(ctx, path, tensors, SHG_LENGTH(tensors), &(shg_metadata){"width", "32"}, 1);
+}
+
+static void the_checksum_is_the_same_on_every_mesh_and_in_every_release(void **state) {
+    shg_ctx *ctx = *state;
+    shg_text whole = scratch_path("whole"), split = scratch_path("split");
+    save_mixture(ctx, NULL, 110001, whole.chars);
+    save_mixture(ctx, shg_split(ctx, SHG_DIMS(1, 0)), 110001, split.chars);
+    assert_same_bytes(whole.chars, split.chars);
+    const char *checksum = shg_file_metadata(shg_file_open(ctx, split.chars), "shardgrad.checksum");
+    assert_ok(ctx);
+    assert_string_equal(checksum, "f9f6ccfde130eaee");
+
+    /* Metadata that is copied from another file does not bring its checksum along. */
+    shg_save_many(ctx, whole.chars, NULL, 0, &(shg_metadata){"shardgrad.checksum", checksum}, 1);
+    assert_non_null(shg_file_open(ctx, whole.chars));
+}
+
+static void a_flipped_bit_is_refused(void **state) {
+    shg_ctx *ctx = *state;
+    shg_text path = scratch_path("sound");
+    save_mixture(ctx, NULL, 3, path.chars);
+    size_t size = 0;
+    char *bytes = file_bytes(path.chars, &size);
+    const size_t places[] = {(size_t)(strstr(bytes + 8, "\"32\"") + 1 - bytes),
+                             (size_t)(strstr(bytes + 8, "odd") - bytes), size - 100, size - 22,
+                             size - 1};
+    for (int i = 0; i < SHG_LENGTH(places); i++) {
+        bytes[places[i]] ^= 1;
+        shg_text flipped = scratch_file("flipped", bytes, size);
+        bytes[places[i]] ^= 1;
+        assert_null(shg_file_open(ctx, flipped.chars));
+        assert_fails(ctx, "flipped: it is damaged: it does not match its checksum");
+        shg_load(ctx, scratch_path("flipped:w[0]").chars, SHG_F32, NULL);
+        assert_fails(ctx, "does not match its checksum");
+    }
+    free(bytes);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         MESH_TEST(npy_has_the_bytes_that_numpy_writes),
         CTX_TEST(empty_shards_views_and_sums),
-        MESH_TEST(a_large_tensor_goes_in_pieces_and_never_moves),
+        MESH_TEST(a_large_tensor_goes_in_pieces_and_is_never_gathered),
         MESH_TEST(safetensors_keep_every_type),
         CTX_TEST(bad_arguments_write_nothing),
         CTX_TEST(a_rank_without_room_leaves_the_old_file),
         CTX_TEST(a_write_that_fails_midway_leaves_the_old_file),
         CTX_TEST(only_abandoned_temporaries_are_removed),
         CTX_TEST(links_and_permissions_survive),
+        CTX_TEST(a_link_to_no_file_is_written_through),
+        MESH_TEST(writes_are_few_aligned_and_disjoint),
+        CTX_TEST(no_two_saves_share_a_temporary_name),
+        MESH_TEST(the_checksum_is_the_same_on_every_mesh_and_in_every_release),
+        CTX_TEST(a_flipped_bit_is_refused),
     };
     return RUN_MPI_TESTS(tests);
 }

@@ -1,18 +1,21 @@
 /* shg-convert: lists a file's arrays, or writes a source as .npy. */
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include "common/cli.h"
 
 static const char about[] =
-    "Writes an array of a .npy, .npz, safetensors, MATLAB or HDF5 file as a row-major .npy file.\n"
+    "Writes an array of a .npy, .npz, safetensors, MATLAB, HDF5 or netCDF file as row-major .npy.\n"
     "SOURCE is FILE or FILE:NAME. It may also slice, reorder, join and stack arrays:\n"
     "\n"
     "  'ns.mat:u[:1000,::2,::2]'     NumPy's slices\n"
     "  'ns.mat:u@0,3,1,2'            the axes in another order\n"
     "  'flow.h5:density,pressure'    several names, joined along a new axis 1\n"
-    "  'runs.h5:*/data'              all that match, stacked along a new axis 0";
+    "  'runs.h5:*/data'              all that match, stacked along a new axis 0\n"
+    "  'flow.h5:p,v[...,0]'          names with their own slices\n"
+    "  'sst_*.nc:sst'                all files that match, joined along axis 0\n"
+    "  data/train                    a folder in The Well's layout";
 
 /* In the order of shg_dtype. */
 static const char dtypes[] = "float32|float64|complex64|complex128|int64|bool";
@@ -27,9 +30,13 @@ static const char *name_of(const shg_array_info *array) {
     return *array->name ? array->name : "(unnamed)";
 }
 
-static void print_form(const char *type, shg_dims shape) {
+static void print_form(const char *type, shg_dims shape, const char *const *axis_names) {
     printf("  %-10s  (", type);
-    for (int d = 0; d < shape.count; d++) printf("%s%" PRId64, d ? ", " : "", shape.at[d]);
+    for (int d = 0; d < shape.count; d++) {
+        printf("%s", d ? ", " : "");
+        if (axis_names[d]) print_padded(axis_names[d], 0);
+        printf("%s%" PRId64, axis_names[d] ? "=" : "", shape.at[d]);
+    }
     putchar(')');
 }
 
@@ -47,28 +54,47 @@ static void list_arrays(const shg_file *file) {
             printf("  cannot be read: ");
             print_padded(array->problem, 0);
         } else {
-            print_form(array->stored, array->shape);
+            print_form(array->stored, array->shape, array->axis_names);
+            if (array->units) printf("  ");
+            if (array->units) print_padded(array->units, 0);
         }
         putchar('\n');
     }
 }
 
+static void print_source(const char *title, const shg_source *source) {
+    int dtype = (int)shg_source_dtype(source);
+    shg_dims shape = shg_source_shape(source);
+    const char *axis_names[SHG_MAX_DIMS];
+    for (int d = 0; d < shape.count; d++) axis_names[d] = shg_source_axis_name(source, d);
+    print_padded(title, 0);
+    print_form(cli_value_text(&(cli_flag){.argument = dtypes, .choice = &dtype}).chars, shape,
+               axis_names);
+    putchar('\n');
+    for (int d = 0; d < shape.count; d++) {
+        if (shg_source_is_periodic(source, d)) printf("  axis %d is periodic\n", d);
+        for (int64_t i = 0; i < shape.at[d] && shg_source_label(source, d, i); i++) {
+            printf("  channel %" PRId64 ": ", i);
+            print_padded(shg_source_label(source, d, i), 0);
+            putchar('\n');
+        }
+    }
+}
+
 /* A file's arrays; or else, if `text` is a source, the one array that it makes. */
 static void list_file_or_source(const cli_command *command, const char *text) {
-    int is_file = command->rank == 0 && access(text, F_OK) == 0;
+    struct stat facts;
+    int is_file = command->rank == 0 && stat(text, &facts) == 0 && !S_ISDIR(facts.st_mode);
     MPI_Bcast(&is_file, 1, MPI_INT, 0, MPI_COMM_WORLD);
     if (is_file) {
         const shg_file *file = shg_file_open(command->ctx, text);
         if (command->rank == 0) list_arrays(file);
         return;
     }
-    const shg_source *source = shg_source_open(command->ctx, text);
+    shg_source *source = shg_source_open(command->ctx, text);
     if (shg_check(command->ctx) != SHG_OK || command->rank != 0) return;
-    print_padded(text, 0);
-    int dtype = (int)shg_source_dtype(source);
-    print_form(cli_value_text(&(cli_flag){.argument = dtypes, .choice = &dtype}).chars,
-               shg_source_shape(source));
-    putchar('\n');
+    print_source(text, source);
+    if (shg_source_static(source)) print_source("static inputs", shg_source_static(source));
 }
 
 int main(int argc, char **argv) {
@@ -76,7 +102,7 @@ int main(int argc, char **argv) {
     bool list = false;
     int dtype = -1;
     const cli_flag flags[] = {
-        {"list", NULL, "print each array's name, type and shape", .on = &list},
+        {"list", NULL, "print each array's name, type, shape, dimensions and units", .on = &list},
         {"dtype", dtypes, "the type to write, if not the one that holds the source's",
          .choice = &dtype},
         CLI_MESH_FLAG(&command),

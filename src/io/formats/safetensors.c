@@ -9,11 +9,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "io/reader.h"
+#include "io/checksum.h"
 
 #define METADATA "__metadata__"
 #define COMPLEX_MARK "shardgrad.complex128:"
-enum { LENGTH_BYTES = 8, ALIGNMENT = 16 };
+enum { LENGTH_BYTES = 8 };
 
 static const char *const number_names[SHG_NUMBER_COUNT] = {
     "BOOL", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "F16", "BF16", "F32", "F64"};
@@ -76,6 +76,7 @@ static bool list_tensor(shg_reader *reader, const char *name, json_t *fields, in
     shg_array *array = shg_reader_add(reader, name, element, ndim, shape);
     if (!array) return false;
     array->offset = data_start + begin;
+    array->entry = end - begin;
     if (!known)
         return shg_array_refuse(reader, array, "its type, %s, is not one that we read", type);
     return array->info.problem || shg_array_bytes(array) == end - begin ||
@@ -91,6 +92,37 @@ static bool parse_header(shg_reader *reader, int64_t length) {
     free(text);
     return ok && (reader->state ||
                   shg_reader_fail(reader, "its header is not valid JSON: %s", error.text));
+}
+
+/* The checksum's terms for the metadata, and for each array's type and shape. */
+static uint64_t header_checksum(json_t *root) {
+    uint64_t sum = 0;
+    const char *name = NULL;
+    json_t *value = NULL;
+    json_object_foreach(json_object_get(root, METADATA), name, value) {
+        if (json_is_string(value) && strcmp(name, SHG_CHECKSUM_KEY) != 0)
+            sum += shg_checksum_text(name, json_string_value(value));
+    }
+    json_object_foreach(root, name, value) {
+        if (strcmp(name, METADATA) == 0) continue;
+        const json_t *shape = json_object_get(value, "shape");
+        shg_text form = {""};
+        shg_text_add(&form, "%s", json_string_value(json_object_get(value, "dtype")));
+        for (size_t d = 0; d < json_array_size(shape); d++)
+            shg_text_add(&form, " %lld", json_integer_value(json_array_get(shape, d)));
+        sum += shg_checksum_text(name, form.chars);
+    }
+    return sum;
+}
+
+static bool note_checksum(shg_reader *reader) {
+    const char *digits = find_metadata(reader, SHG_CHECKSUM_KEY);
+    if (!digits) return true;
+    if (strlen(digits) != SHG_CHECKSUM_DIGITS || digits[strspn(digits, "0123456789abcdef")])
+        return shg_reader_fail(reader, "it is damaged: its checksum is '%s'", digits);
+    reader->checksum.stated = true;
+    reader->checksum.wanted = strtoull(digits, NULL, 16) - header_checksum(reader->state);
+    return true;
 }
 
 static bool open_safetensors(shg_reader *reader) {
@@ -109,7 +141,7 @@ static bool open_safetensors(shg_reader *reader) {
         if (strcmp(name, METADATA) != 0 && !list_tensor(reader, name, fields, data_start))
             return false;
     }
-    return true;
+    return note_checksum(reader);
 }
 
 static void close_safetensors(shg_reader *reader) {
@@ -123,18 +155,6 @@ const shg_format shg_safetensors_format = {.name = "safetensors",
 
 static int64_t entry_bytes(const shg_entry *entry) {
     return shg_product(entry->shape.at, (int)entry->shape.count) * shg_dtype_size(entry->dtype);
-}
-
-/* The format allows no gaps, so the widest types go first. */
-int64_t shg_safetensors_arrange(shg_entry *entries, int count) {
-    int64_t end = 0;
-    for (int64_t size = ALIGNMENT; size > 0; size /= 2)
-        for (int i = 0; i < count; i++)
-            if (shg_dtype_size(entries[i].dtype) == size) {
-                entries[i].offset = end;
-                end += entry_bytes(&entries[i]);
-            }
-    return end;
 }
 
 /* Takes over `value`, which is null if it could not be made. */
@@ -173,7 +193,7 @@ static bool put_entry(json_t *root, const shg_entry *entry, shg_text *why) {
 
 static char *encode(const json_t *root, int64_t *size, shg_text *why) {
     size_t length = json_dumpb(root, NULL, 0, JSON_COMPACT);
-    *size = shg_round_up(LENGTH_BYTES + (int64_t)length, ALIGNMENT);
+    *size = shg_round_up(LENGTH_BYTES + (int64_t)length, SHG_FILE_ALIGNMENT);
     uint64_t padded = (uint64_t)(*size - LENGTH_BYTES);
     if (padded > SHG_SAFETENSORS_MAX_HEADER) {
         shg_text_add(why, "its header would exceed %d bytes", SHG_SAFETENSORS_MAX_HEADER);
@@ -190,16 +210,24 @@ static char *encode(const json_t *root, int64_t *size, shg_text *why) {
     return NULL;
 }
 
-char *shg_safetensors_header(const shg_entry *entries, int count, const shg_metadata *metadata,
-                             int metadata_count, int64_t *size, shg_text *why) {
+/* A checksum among the given metadata was copied from another file, and is left out. */
+bool shg_safetensors_make_header(shg_safetensors_header *header, const shg_entry *entries,
+                                 int count, const shg_metadata *metadata, int metadata_count,
+                                 shg_text *why) {
+    static const char lead[] = "{\"" METADATA "\":{\"" SHG_CHECKSUM_KEY "\":\"";
     json_t *root = json_object();
     bool ok = put(root, METADATA, json_object(), why);
     json_t *notes = json_object_get(root, METADATA);
+    ok = ok && put(notes, SHG_CHECKSUM_KEY, json_string("0000000000000000"), why);
     for (int i = 0; ok && i < metadata_count; i++)
-        ok = put(notes, metadata[i].key, json_string(metadata[i].value), why);
+        ok = strcmp(metadata[i].key, SHG_CHECKSUM_KEY) == 0 ||
+             put(notes, metadata[i].key, json_string(metadata[i].value), why);
     for (int i = 0; ok && i < count; i++) ok = put_entry(root, &entries[i], why);
-    if (ok && json_object_size(notes) == 0) json_object_del(root, METADATA);
-    char *bytes = ok ? encode(root, size, why) : NULL;
+    if (ok) {
+        header->bytes = encode(root, &header->size, why);
+        header->checksum_at = LENGTH_BYTES + (int64_t)strlen(lead);
+        header->checksum = header_checksum(root);
+    }
     json_decref(root);
-    return bytes;
+    return header->bytes != NULL;
 }

@@ -12,11 +12,16 @@ typedef struct {
     int64_t offset; /* where its elements go, counted from the end of the header */
 } shg_entry;
 
-/* Sets the entries' offsets so that each is aligned, and returns the bytes that they take. */
-int64_t shg_safetensors_arrange(shg_entry *entries, int count);
-/* The `size` bytes that start the file, to be freed. Null if text is not UTF-8, a name is taken or
- * memory runs out; `why` then says which. */
-char *shg_safetensors_header(const shg_entry *entries, int count, const shg_metadata *metadata,
-                             int metadata_count, int64_t *size, shg_text *why);
+typedef struct {
+    char *bytes; /* that start the file; to be freed */
+    int64_t size;
+    int64_t checksum_at; /* where its digits go, once the values have been summed */
+    uint64_t checksum;   /* the header's own terms */
+} shg_safetensors_header;
+
+/* False if text is not UTF-8, a name is taken or memory runs out; `why` then says which. */
+bool shg_safetensors_make_header(shg_safetensors_header *header, const shg_entry *entries,
+                                 int count, const shg_metadata *metadata, int metadata_count,
+                                 shg_text *why);
 
 #endif

@@ -1,309 +1,251 @@
-/* source   = path [":" name {"," name}] {"[" index {"," index} "]" | "@" axis {"," axis}}
- * index    = integer | [integer] ":" [integer] [":" [integer]] | "..." | "None" */
 #include "io/source/view.h"
 
-#include <fnmatch.h>
-#include <inttypes.h>
-#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
-size_t shg_source_path_length(const char *source) {
-    char path[PATH_MAX];
-    struct stat facts;
-    for (size_t length = strnlen(source, sizeof path - 1); length > 0; length--) {
-        if (!strchr(":[@", source[length])) continue; /* the terminator matches too */
-        memcpy(path, source, length);
-        path[length] = 0;
-        if (stat(path, &facts) == 0 && (!S_ISDIR(facts.st_mode) || !source[length])) return length;
-    }
-    return strlen(source);
+static void set_base(shg_view *view, shg_dims base) {
+    view->base = view->map.shape = base;
+    for (int d = 0; d < SHG_MAX_DIMS; d++) view->map.along[d] = d;
+    for (int d = 0; d <= SHG_MAX_DIMS; d++) view->map.step[d] = 1;
 }
 
-static bool take(const char **at, const char *word) {
-    while (**at == ' ') ++*at;
-    if (strncmp(*at, word, strlen(word)) != 0) return false;
-    *at += strlen(word);
+shg_view *shg_view_of(shg_reader *reader, shg_array *array) {
+    shg_view *view = shg_reader_alloc(reader, sizeof *view);
+    if (!view) return NULL;
+    *view = (shg_view){.dtype = array->info.dtype, .reader = reader, .array = array};
+    set_base(view, array->info.shape);
+    return view;
+}
+
+shg_view *shg_view_join(shg_reader *reader, int axis) {
+    shg_view *view = shg_reader_alloc(reader, sizeof *view);
+    if (view) view->axis = axis;
+    return view;
+}
+
+static bool check_fit(shg_reader *reader, const shg_view *join, const shg_view *part) {
+    const shg_view *first = join->count ? join->parts[0] : part;
+    const shg_dims *shape = &part->map.shape;
+    if (shape->count <= join->axis)
+        return shg_reader_fail(reader, "%s, which has no axis to join along", part->title);
+    bool fits = shape->count == first->map.shape.count;
+    for (int d = 0; fits && d < shape->count; d++)
+        fits = d == join->axis || shape->at[d] == first->map.shape.at[d];
+    return fits ||
+           shg_reader_fail(reader, "%s and %s, but arrays that are joined must have one shape",
+                           first->title, part->title);
+}
+
+static bool make_room(shg_reader *reader, shg_view *join) {
+    if (join->count < join->capacity) return true;
+    int64_t capacity = 2 * join->capacity + 2, bytes = capacity * (int64_t)sizeof *join->parts;
+    shg_view **parts = realloc(join->parts, (size_t)bytes);
+    if (!parts) return shg_reader_out_of_memory(reader, bytes);
+    join->parts = parts;
+    join->capacity = capacity;
     return true;
 }
 
-/* Values are clamped far beyond any size, where sums of them cannot overflow. */
-static bool take_integer(const char **at, int64_t *value) {
-    const int64_t far = 4 * SHG_FILE_MAX_ELEMENTS;
-    char *end = NULL;
-    int64_t found = strtoll(*at, &end, 10);
-    if (end == *at) return false;
-    *value = shg_max_i64(-far, shg_min_i64(found, far));
-    *at = end;
+bool shg_view_append(shg_reader *reader, shg_view *join, shg_view *part) {
+    if (!part) return false;
+    if ((!part->title && !shg_view_entitle(reader, part, "a part")) ||
+        !check_fit(reader, join, part) || !make_room(reader, join)) {
+        shg_view_free(part);
+        return false;
+    }
+    shg_dims base = part->map.shape;
+    part->end = base.at[join->axis] += join->base.at[join->axis];
+    join->dtype = join->count ? shg_promote(join->dtype, part->dtype) : part->dtype;
+    join->parts[join->count++] = part;
+    set_base(join, base);
+    return shg_is_within_file_limits(base.count, base.at) ||
+           shg_reader_fail(reader, "it would have more than 2^56 elements");
+}
+
+void shg_view_free(shg_view *view) {
+    if (!view) return;
+    for (int64_t i = 0; i < view->count; i++) shg_view_free(view->parts[i]);
+    for (int64_t i = 0; view->labels && i < view->base.at[view->axis]; i++) free(view->labels[i]);
+    for (int d = 0; d < SHG_MAX_DIMS; d++) free(view->axis_names[d]);
+    shg_view_free(view->constants);
+    free(view->labels);
+    free(view->parts);
+    free(view->title);
+    free(view);
+}
+
+bool shg_view_entitle(shg_reader *reader, shg_view *view, const char *name) {
+    char title[SHG_MESSAGE_SIZE];
+    snprintf(title, sizeof title, "'%.400s' is %s", name,
+             shg_shape_text((int)view->map.shape.count, view->map.shape.at).chars);
+    free(view->title);
+    view->title = shg_reader_copy_text(reader, title);
+    return view->title != NULL;
+}
+
+bool shg_view_add_labels(shg_reader *reader, shg_view *join) {
+    join->labels =
+        shg_reader_alloc(reader, join->base.at[join->axis] * (int64_t)sizeof *join->labels);
+    return join->labels != NULL;
+}
+
+void shg_view_move_axis(shg_view *view, int from, int to) {
+    shg_axis_map *map = &view->map;
+    int along = map->along[from], step = to > from ? 1 : -1;
+    int64_t size = map->shape.at[from];
+    for (int d = from; d != to; d += step) {
+        map->along[d] = map->along[d + step];
+        map->shape.at[d] = map->shape.at[d + step];
+    }
+    map->along[to] = along;
+    map->shape.at[to] = size;
+}
+
+bool shg_view_insert_axis(shg_reader *reader, shg_view *view, int dim, int64_t size) {
+    shg_axis_map *map = &view->map;
+    int last = (int)map->shape.count;
+    if (last == SHG_MAX_DIMS)
+        return shg_reader_fail(reader, "it would have more than %d axes", SHG_MAX_DIMS);
+    map->along[last] = SHG_NEW_AXIS;
+    map->shape.at[map->shape.count++] = size;
+    shg_view_move_axis(view, last, dim);
     return true;
 }
 
-static bool expected(const shg_view *view, const char *what, const char *at) {
-    return *at ? shg_reader_fail(view->reader, "expected %s at '%s'", what, at)
-               : shg_reader_fail(view->reader, "expected %s at its end", what);
+void shg_view_select(shg_view *view, int dim, int64_t index) {
+    shg_axis_map *map = &view->map;
+    if (map->along[dim] != SHG_NEW_AXIS)
+        map->start[map->along[dim]] += index * map->step[map->along[dim]];
+    shg_view_move_axis(view, dim, (int)map->shape.count - 1);
+    map->shape.at[--map->shape.count] = 0;
 }
 
-static shg_array *array_at(const shg_view *view, int64_t channel, int64_t group) {
-    return &view->reader->arrays[view->arrays[channel * view->groups + group]];
+const char *shg_view_axis_name(const shg_view *view, int dim) {
+    int axis = view->map.along[dim];
+    if (axis == SHG_NEW_AXIS) return NULL;
+    if (view->axis_names[axis]) return view->axis_names[axis];
+    return view->array ? view->array->info.axis_names[axis]
+                       : shg_view_axis_name(view->parts[0], axis);
 }
 
-/* The length of the name at `at`. One that the file has may contain the syntax's own characters. */
-static size_t name_length(const shg_reader *reader, const char *at) {
-    size_t longest = strcspn(at, ",[@");
-    for (int64_t i = 0; i < reader->count; i++) {
-        const char *name = reader->arrays[i].info.name;
-        size_t length = strlen(name);
-        if (length > longest && strncmp(at, name, length) == 0 && strchr(",[@", at[length]))
-            longest = length;
-    }
-    return longest;
+const char *shg_view_label(const shg_view *view, int dim, int64_t index) {
+    int axis = view->map.along[dim];
+    if (axis == SHG_NEW_AXIS || view->array) return NULL;
+    index = view->map.start[axis] + index * view->map.step[axis];
+    if (axis == view->axis && view->labels) return view->labels[index];
+    return axis != view->axis || view->count == 1 ? shg_view_label(view->parts[0], axis, index)
+                                                  : NULL;
 }
 
-static bool matches(const char *pattern, const shg_array *array) {
-    return fnmatch(pattern, array->info.name, FNM_PATHNAME | FNM_NOESCAPE) == 0;
+/* A slice of a periodic axis is periodic if it spans one period. */
+bool shg_view_is_periodic(const shg_view *view, int dim) {
+    int axis = view->map.along[dim];
+    if (axis == SHG_NEW_AXIS || view->array ||
+        view->map.shape.at[dim] * llabs(view->map.step[axis]) != view->base.at[axis])
+        return false;
+    if (view->periodic >> axis & 1U) return true;
+    bool all = axis != view->axis || view->count == 1;
+    for (int64_t i = 0; all && i < view->count; i++)
+        all = shg_view_is_periodic(view->parts[i], axis);
+    return all;
 }
 
-/* Makes room for one more channel, of `groups` arrays. */
-static int64_t *add_channel(shg_view *view, int64_t groups) {
-    int64_t bytes = (view->channels + 1) * groups * (int64_t)sizeof(int64_t);
-    int64_t *arrays = realloc(view->arrays, (size_t)bytes);
-    if (!arrays) {
-        shg_reader_out_of_memory(view->reader, bytes);
-        return NULL;
-    }
-    view->arrays = arrays;
-    view->groups = groups;
-    return arrays + view->channels++ * groups;
+bool shg_view_is_stored_apart(const shg_view *view, int dim) {
+    int axis = dim == SHG_NEW_AXIS ? dim : view->map.along[dim];
+    if (view->array)
+        return !view->reader->format->load &&
+               (axis == SHG_NEW_AXIS ||
+                (shg_stored_axis(view->array, axis) == 0 && view->array->chunk[0] == 1));
+    bool all = true;
+    for (int64_t i = 0; all && i < view->count; i++)
+        all = shg_view_is_stored_apart(view->parts[i], axis);
+    return all;
 }
 
-static bool add_name(shg_view *view, const char *name, bool *stacked) {
-    shg_reader *reader = view->reader;
-    if (*name == '/' && !shg_reader_find(reader, name)) name++; /* as HDF5 writes paths */
-    bool pattern = strchr(name, '*') && !shg_reader_find(reader, name);
-    const shg_array *only = pattern ? NULL : shg_reader_need(reader, name);
-    int64_t groups = only != NULL;
-    for (int64_t i = 0; pattern && i < reader->count; i++)
-        groups += matches(name, &reader->arrays[i]);
-    if (groups == 0)
-        return pattern && shg_reader_fail(reader, "no array matches '%s'; it has %s", name,
-                                          shg_reader_names(reader).chars);
-    if (view->channels > 0 && groups != view->groups)
-        return shg_reader_fail(reader,
-                               "'%s' names %" PRId64 " arrays, but the name before it %" PRId64,
-                               name, groups, view->groups);
-    int64_t *places = add_channel(view, groups);
-    if (places && only) *places = only - reader->arrays;
-    for (int64_t i = 0; places && pattern && i < reader->count; i++)
-        if (matches(name, &reader->arrays[i])) *places++ = i;
-    *stacked |= pattern;
-    return places != NULL;
-}
+/* Element i of the block, on each axis, is the element at start + i * step. */
+typedef struct {
+    shg_block to;
+    int64_t start[SHG_MAX_DIMS], step[SHG_MAX_DIMS];
+} request;
 
-static bool take_names(shg_view *view, const char **at, bool *stacked) {
-    do {
-        size_t length = name_length(view->reader, *at);
-        char *name = strndup(*at, length);
-        if (!name) return shg_reader_out_of_memory(view->reader, (int64_t)length);
-        bool ok = add_name(view, name, stacked);
-        free(name);
-        if (!ok) return false;
-        *at += length;
-    } while (**at == ',' && take(at, ","));
-    return true;
-}
+static bool read_request(const shg_view *view, const request *wanted, shg_reader **failed);
 
-/* With no name, a file must have one array, or just one that can be read. */
-static bool take_only_array(shg_view *view, bool *stacked) {
-    shg_reader *reader = view->reader;
-    int64_t readable = 0, place = 0;
-    for (int64_t i = 0; i < reader->count; i++)
-        if (!reader->arrays[i].info.problem && readable++ == 0) place = i;
-    if (readable == 1 || reader->count == 1)
-        return add_name(view, reader->arrays[place].info.name, stacked);
-    return shg_reader_fail(reader, "%sit has %s",
-                           readable ? "name an array, as FILE:NAME; "
-                                    : "nothing in it can be read; ",
-                           shg_reader_names(reader).chars);
-}
-
-static bool add_axis(shg_view *view, int along, int64_t size) {
-    if (view->shape.count == SHG_MAX_DIMS)
-        return shg_reader_fail(view->reader, "it would have more than %d axes", SHG_MAX_DIMS);
-    view->along[view->shape.count] = along;
-    view->shape.at[view->shape.count++] = size;
-    return true;
-}
-
-static bool check_alike(shg_view *view) {
-    const shg_array_info *first = &array_at(view, 0, 0)->info;
-    int64_t count = 1, arrays = view->channels * view->groups;
-    view->dtype = first->dtype;
-    for (int64_t i = 0; i < arrays; i++) {
-        const shg_array_info *other = &array_at(view, 0, i)->info;
-        if (other->problem) return shg_reader_need(view->reader, other->name) != NULL;
-        if (memcmp(&other->shape, &first->shape, sizeof first->shape) != 0)
-            return shg_reader_fail(
-                view->reader,
-                "'%s' is %s and '%s' is %s, but arrays that are "
-                "joined must have one shape",
-                first->name, shg_shape_text((int)first->shape.count, first->shape.at).chars,
-                other->name, shg_shape_text((int)other->shape.count, other->shape.at).chars);
-        view->dtype = shg_promote(view->dtype, other->dtype);
-    }
-    for (int d = 0; d < first->shape.count; d++) count *= shg_max_i64(first->shape.at[d], 1);
-    return count <= SHG_FILE_MAX_ELEMENTS / arrays ||
-           shg_reader_fail(view->reader, "it would have more than 2^56 elements");
-}
-
-/* The groups come first, and the channels after the first axis. */
-static bool set_axes(shg_view *view, bool stacked) {
-    shg_dims own = array_at(view, 0, 0)->info.shape;
-    int d = 0;
-    if (stacked)
-        add_axis(view, SHG_AXIS_GROUP, view->groups);
-    else if (own.count > 0)
-        add_axis(view, 0, own.at[d++]);
-    if (view->channels > 1) add_axis(view, SHG_AXIS_CHANNEL, view->channels);
-    for (; d < own.count; d++)
-        if (!add_axis(view, d, own.at[d])) return false;
-    return true;
-}
-
-static int64_t clamp_bound(int64_t bound, int64_t size, int64_t step) {
-    int64_t low = step < 0 ? -1 : 0;
-    return shg_max_i64(low, shg_min_i64(bound < 0 ? bound + size : bound, size + low));
-}
-
-/* Applies an integer or a slice to axis `dim` of `old`. */
-static bool take_index(shg_view *view, const shg_view *old, int dim, const char **at) {
-    int along = old->along[dim];
-    int64_t size = old->shape.at[dim], start = 0, stop = 0, step = 1;
-    bool has_start = take_integer(at, &start);
-    if (!take(at, ":")) {
-        if (!has_start) return expected(view, "an index or a slice", *at);
-        if (start < -size || start >= size)
-            return shg_reader_fail(view->reader,
-                                   "index %" PRId64 " is outside axis %d, of size %" PRId64, start,
-                                   dim, size);
-        view->start[along] += (start < 0 ? start + size : start) * view->step[along];
-        return true;
-    }
-    bool has_stop = take_integer(at, &stop);
-    if (take(at, ":") && take_integer(at, &step) && step == 0)
-        return shg_reader_fail(view->reader, "a slice's step cannot be 0");
-    start = has_start ? clamp_bound(start, size, step) : step < 0 ? size - 1 : 0;
-    stop = has_stop ? clamp_bound(stop, size, step) : step < 0 ? -1 : size;
-    int64_t count =
-        shg_max_i64(0, shg_ceil_div(step < 0 ? start - stop : stop - start, llabs(step)));
-    if (count > 0) view->start[along] += start * view->step[along];
-    if (count > 1) view->step[along] *= step;
-    return add_axis(view, along, count);
-}
-
-/* The number of axes that the indices after `at` will use up. */
-static int axes_after(const char *at) {
-    int count = 0;
-    while (take(&at, ",") && count <= SHG_MAX_DIMS) {
-        count += !take(&at, "None");
-        at += strcspn(at, ",]");
-    }
-    return count;
-}
-
-static bool keep_axes(shg_view *view, const shg_view *old, int *dim, int64_t end) {
-    for (; *dim < end; ++*dim)
-        if (!add_axis(view, old->along[*dim], old->shape.at[*dim])) return false;
-    return true;
-}
-
-static bool take_indices(shg_view *view, const char **at) {
-    const shg_view old = *view;
-    int dim = 0;
-    view->shape = SHG_NO_DIMS;
-    do {
-        bool ok = false;
-        if (take(at, "None"))
-            ok = add_axis(view, SHG_AXIS_NEW, 1);
-        else if (take(at, "..."))
-            ok = keep_axes(view, &old, &dim, old.shape.count - axes_after(*at));
-        else if (dim < old.shape.count)
-            ok = take_index(view, &old, dim++, at);
+/* The first part that ends after `index`. */
+static const shg_view *part_at(const shg_view *join, int64_t index) {
+    int64_t low = 0, high = join->count - 1;
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        if (join->parts[middle]->end > index)
+            high = middle;
         else
-            shg_reader_fail(view->reader, "there are too many indices for the shape %s",
-                            shg_shape_text((int)old.shape.count, old.shape.at).chars);
-        if (!ok) return false;
-    } while (take(at, ","));
-    if (!take(at, "]")) return expected(view, "',' or ']'", *at);
-    return keep_axes(view, &old, &dim, old.shape.count);
+            low = middle + 1;
+    }
+    return join->parts[low];
 }
 
-static bool take_order(shg_view *view, const char **at) {
-    const shg_view old = *view;
-    int64_t ndim = old.shape.count, dim = 0;
-    unsigned seen = 0;
-    bool valid = true;
-    view->shape = SHG_NO_DIMS;
-    do {
-        if (!take_integer(at, &dim)) return expected(view, "an axis", *at);
-        if (dim < 0) dim += ndim;
-        valid = dim >= 0 && dim < ndim && !(seen >> dim & 1U) &&
-                add_axis(view, old.along[dim], old.shape.at[dim]);
-        if (valid) seen |= 1U << dim;
-    } while (valid && take(at, ","));
-    return (valid && view->shape.count == ndim) ||
-           shg_reader_fail(view->reader, "the order after '@' must name each axis of %s once",
-                           shg_shape_text((int)ndim, old.shape.at).chars);
+static bool read_parts(const shg_view *join, const request *wanted, shg_reader **failed) {
+    int axis = join->axis;
+    int64_t step = wanted->step[axis], count = wanted->to.shape[axis];
+    for (int64_t done = 0, run = 0; done < count; done += run) {
+        int64_t index = wanted->start[axis] + done * step;
+        const shg_view *part = part_at(join, index);
+        int64_t first = part->end - part->map.shape.at[axis];
+        int64_t room = step > 0 ? part->end - 1 - index : index - first;
+        run = shg_min_i64(count - done, room / llabs(step) + 1);
+        request piece = *wanted;
+        piece.start[axis] = index - first;
+        shg_block_narrow(&piece.to, axis, done, run, 1);
+        if (!read_request(part, &piece, failed)) return false;
+    }
+    return true;
 }
 
-bool shg_view_open(shg_view *view, shg_reader *reader, const char *text) {
-    *view = (shg_view){.reader = reader};
-    for (int axis = 0; axis < SHG_AXIS_COUNT; axis++) view->step[axis] = 1;
-    bool stacked = false, named = *text == ':' && name_length(reader, ++text) > 0;
-    bool ok = (named ? take_names(view, &text, &stacked) : take_only_array(view, &stacked)) &&
-              check_alike(view) && set_axes(view, stacked);
-    while (ok && *text)
-        ok = take(&text, "[")   ? take_indices(view, &text)
-             : take(&text, "@") ? take_order(view, &text)
-                                : expected(view, "'[' or '@'", text);
-    return ok;
+/* Copies index 0 of each new axis to its other indices. */
+static void repeat_along_new_axes(const shg_view *view, const shg_block *to) {
+    shg_block filled = *to;
+    for (int d = 0; d < to->ndim; d++)
+        if (view->map.along[d] == SHG_NEW_AXIS) filled.shape[d] = 1;
+    for (int d = to->ndim - 1; d >= 0; d--) {
+        if (filled.shape[d] == to->shape[d]) continue;
+        shg_block from = filled, rest = filled;
+        shg_block_narrow(&from, d, 0, to->shape[d] - 1, 0);
+        shg_block_narrow(&rest, d, 1, to->shape[d] - 1, 1);
+        shg_copy_elements(&rest, &from);
+        filled.shape[d] = to->shape[d];
+    }
 }
 
-void shg_view_close(shg_view *view) {
-    free(view->arrays);
-    view->arrays = NULL;
-}
-
-bool shg_view_read(const shg_view *view, const shg_block *to) {
-    if (shg_block_count(to) == 0) return true;
-    int64_t start[SHG_AXIS_COUNT], count[SHG_AXIS_COUNT], strides[SHG_AXIS_COUNT] = {0};
-    for (int axis = 0; axis < SHG_AXIS_COUNT; axis++) {
-        start[axis] = view->start[axis];
-        count[axis] = 1;
+static bool read_request(const shg_view *view, const request *wanted, shg_reader **failed) {
+    const shg_axis_map *map = &view->map;
+    const shg_block *to = &wanted->to;
+    request base = {.to = {.data = to->data, .dtype = to->dtype, .ndim = (int)view->base.count}};
+    for (int axis = 0; axis < base.to.ndim; axis++) {
+        base.start[axis] = map->start[axis];
+        base.step[axis] = base.to.shape[axis] = 1;
     }
     for (int d = 0; d < to->ndim; d++) {
-        int axis = view->along[d];
-        start[axis] += to->offset[d] * view->step[axis];
-        count[axis] = to->shape[d];
-        strides[axis] = to->strides[d];
+        int axis = map->along[d];
+        if (axis == SHG_NEW_AXIS) continue;
+        base.start[axis] += wanted->start[d] * map->step[axis];
+        if (to->shape[d] > 1) base.step[axis] = wanted->step[d] * map->step[axis];
+        base.to.shape[axis] = to->shape[d];
+        base.to.strides[axis] = to->strides[d];
     }
-    shg_block part = {.dtype = to->dtype, .ndim = (int)array_at(view, 0, 0)->info.shape.count};
-    memcpy(part.shape, count, sizeof part.shape);
-    memcpy(part.strides, strides, sizeof part.strides);
-    for (int64_t g = 0; g < count[SHG_AXIS_GROUP]; g++)
-        for (int64_t c = 0; c < count[SHG_AXIS_CHANNEL]; c++) {
-            int64_t first = g * strides[SHG_AXIS_GROUP] + c * strides[SHG_AXIS_CHANNEL];
-            part.data = (char *)to->data + first * shg_dtype_size(to->dtype);
-            shg_array *array =
-                array_at(view, start[SHG_AXIS_CHANNEL] + c * view->step[SHG_AXIS_CHANNEL],
-                         start[SHG_AXIS_GROUP] + g * view->step[SHG_AXIS_GROUP]);
-            if (!shg_reader_read(view->reader, array, start, view->step, &part)) return false;
-        }
+    if (view->array &&
+        !shg_reader_read(view->reader, view->array, base.start, base.step, &base.to)) {
+        *failed = view->reader;
+        return false;
+    }
+    if (!view->array && !read_parts(view, &base, failed)) return false;
+    repeat_along_new_axes(view, to);
     return true;
 }
 
-bool shg_view_has_separate_samples(const shg_view *view) {
-    const shg_array *array = array_at(view, 0, 0);
-    int axis = view->along[0];
-    if (view->reader->format->load) return false;
-    return axis >= SHG_MAX_DIMS || (shg_stored_axis(array, axis) == 0 && array->chunk[0] == 1);
+bool shg_view_read(const shg_view *view, const shg_block *to, shg_reader **failed) {
+    request wanted = {.to = *to};
+    for (int d = 0; d < to->ndim; d++) {
+        wanted.start[d] = to->offset[d];
+        wanted.step[d] = 1;
+    }
+    return shg_block_count(to) == 0 || read_request(view, &wanted, failed);
 }
