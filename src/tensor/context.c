@@ -78,6 +78,7 @@ shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *opts, const shg_backend 
     if (known.threads < 0)
         shg_fail(ctx, SHG_ERR_ARGUMENT, "open: %d threads; give 1 or more, or 0 for a fair share",
                  known.threads);
+    shg_note_caller(&ctx->world, NULL);
     share_settings(ctx, &known);
     open_device(ctx, &known, backend);
     shg_profile_open(ctx);
@@ -172,6 +173,7 @@ static void align_keys(shg_ctx *ctx) {
 
 shg_status shg_clear_error(shg_ctx *ctx) {
     if (!ctx || !ctx->opened) return shg_status_of(ctx);
+    shg_note_caller(&ctx->world, NULL);
     shg_note_name(&ctx->world, "clear_error");
     shg_status status = shg_recover(&ctx->world);
     if (status != SHG_OK) align_keys(ctx);
