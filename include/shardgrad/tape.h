@@ -43,6 +43,12 @@ typedef struct {
 SHG_API shg_status shg_grads(shg_tensor y, const shg_tensor *xs, int count, shg_tensor *grads,
                              const shg_grads_opts *opts);
 
+/* The Jacobian-vector product: how `y` changes when each of the `count` tensors xs[i] moves along
+ * tangents[i], which has its shape. It is recorded, and leaves the tape as it was. It costs two
+ * backward passes, and needs ops that have second derivatives. */
+SHG_API shg_tensor shg_jvp(shg_tensor y, const shg_tensor *xs, const shg_tensor *tangents,
+                           int count);
+
 /* A stretch of a program. It reads `inputs`, at least one, sets `outputs`, and does the same each
  * time. */
 typedef void (*shg_stretch)(const shg_tensor *inputs, shg_tensor *outputs, void *user);

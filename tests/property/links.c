@@ -1,6 +1,7 @@
 /* The links of random chains: every op family, with random arguments. C leaves the order of a
  * call's arguments open, but one program always takes the same order, which is all that we need. */
 #include "property/chain.h"
+#include "support/elementwise.h"
 
 static int axes_of(shg_tensor x) {
     return (int)shg_shape(x).count;
@@ -78,6 +79,36 @@ static shg_tensor binary(chain *run, shg_tensor x) {
     shg_tensor other = broadcast_operand(run, x);
     int64_t op = pick(run, 0, SHG_LENGTH(ops) - 1);
     return pick(run, 0, 1) ? ops[op](x, other) : ops[op](other, x);
+}
+
+/* Any row of the table of elementwise ops, on operands of a moderate size. */
+static shg_tensor elementwise(chain *run, shg_tensor x) {
+    const elementwise_op *op = &elementwise_ops[pick(run, 0, elementwise_op_count - 1)];
+    shg_tensor xs[] = {shg_sin(jittered(run, x)), shg_sin(broadcast_operand(run, x))};
+    if (takes_complex(op) && pick(run, 0, 1)) xs[0] = shg_complex(xs[0], xs[1]);
+    for (int k = 0; k < 2 && op->flags & POSITIVE; k++) xs[k] = shg_exp(xs[k]);
+    shg_tensor y = op->call(xs[0], xs[1]);
+    return shg_add(x, shg_add(shg_real(y), shg_imag(y)));
+}
+
+static shg_tensor statistic(chain *run, shg_tensor x) {
+    shg_dims dim = SHG_DIMS(any_axis(run, x));
+    switch (pick(run, 0, 4)) {
+    case 0: return shg_min_over(jittered(run, x), dim, true);
+    case 1: return shg_mul(x, shg_argmax_over(jittered(run, x), dim, true));
+    case 2: return shg_add(x, shg_argmin_over(jittered(run, x), dim, true));
+    case 3: return shg_sub(x, shg_logsumexp_over(x, dim, true));
+    default: return shg_add(x, shg_var_over(shg_sin(x), dim, true, 0.5));
+    }
+}
+
+static shg_tensor cumsum(chain *run, shg_tensor x) {
+    return shg_cumsum(x, any_axis(run, x));
+}
+
+static shg_tensor jvp(chain *run, shg_tensor x) {
+    shg_tensor at = real_leaf(run, shg_shape(x));
+    return shg_jvp(shg_tanh(shg_cumsum(at, any_axis(run, x))), &at, &x, 1);
 }
 
 static shg_tensor reduce(chain *run, shg_tensor x) {
@@ -351,16 +382,42 @@ static shg_tensor recompute(chain *run, shg_tensor x) {
     { #function, function }
 
 const chain_link links[] = {
-    LINK(unary),          LINK(positive),    LINK(kinked),
-    LINK(binary),         LINK(reduce),      LINK(loss),
-    LINK(matmul),         LINK(transpose),   LINK(reshape),
-    LINK(slice),          LINK(roll),        LINK(join),
-    LINK(expand),         LINK(pad),         LINK(ghosts),
-    LINK(index_rows),     LINK(select_row),  LINK(conv),
-    LINK(conv_transpose), LINK(real_fft),    LINK(complex_fft),
-    LINK(spectral),       LINK(one_axis),    LINK(sphere),
-    LINK(einsum),         LINK(attention),   LINK(fno),
-    LINK(pool),           LINK(interpolate), LINK(normalise),
-    LINK(dropout),        LINK(particles),   LINK(recompute),
+    LINK(unary),
+    LINK(positive),
+    LINK(kinked),
+    LINK(binary),
+    LINK(reduce),
+    LINK(loss),
+    LINK(matmul),
+    LINK(transpose),
+    LINK(reshape),
+    LINK(slice),
+    LINK(roll),
+    LINK(join),
+    LINK(expand),
+    LINK(pad),
+    LINK(ghosts),
+    LINK(index_rows),
+    LINK(select_row),
+    LINK(conv),
+    LINK(conv_transpose),
+    LINK(real_fft),
+    LINK(complex_fft),
+    LINK(spectral),
+    LINK(one_axis),
+    LINK(sphere),
+    LINK(einsum),
+    LINK(attention),
+    LINK(fno),
+    LINK(pool),
+    LINK(interpolate),
+    LINK(normalise),
+    LINK(dropout),
+    LINK(particles),
+    LINK(recompute),
+    LINK(elementwise),
+    LINK(statistic),
+    LINK(cumsum),
+    LINK(jvp),
 };
 const int link_count = SHG_LENGTH(links);

@@ -75,8 +75,10 @@ static shg_tensor reduce(trial *t, shg_tensor x) {
     for (int d = 0; d < shape.count; d++)
         if (pick(&t->run, 0, 1)) dims.at[dims.count++] = d;
     bool keep = pick(&t->run, 0, 1);
-    int64_t kind = shg_product(shape.at, (int)shape.count) ? pick(&t->run, 0, 2) : 0;
+    int64_t kind = shg_product(shape.at, (int)shape.count) ? pick(&t->run, 0, 4) : 0;
     if (kind == 2) return shg_mean_over(shg_cast(x, SHG_F64), dims, keep);
+    if (kind == 3) return shg_min_over(x, dims, keep);
+    if (kind == 4) return shg_logsumexp_over(shg_cast(x, SHG_F64), dims, keep);
     return (kind ? shg_max_over : shg_sum_over)(x, dims, keep);
 }
 
@@ -118,10 +120,11 @@ static shg_tensor matmul(trial *t, shg_tensor x) {
 static shg_tensor rearrange(trial *t, shg_tensor x) {
     int dim = any_axis(&t->run, x), other = any_axis(&t->run, x);
     int64_t shift = pick(&t->run, -3, 3);
-    switch (pick(&t->run, 0, 3)) {
+    switch (pick(&t->run, 0, 4)) {
     case 0: return shg_transpose(x, dim, other);
     case 1: return shg_flip(x, SHG_DIMS(dim));
     case 2: return shg_roll(x, SHG_DIMS(shift), SHG_DIMS(dim));
+    case 3: return shg_cumsum(x, dim);
     default: return shg_slice(x, dim, shift, LONGEST, 1 + other);
     }
 }

@@ -1,5 +1,6 @@
 #include "support/fake_device.h"
 #include "kernels/reduce/kernel.h"
+#include "kernels/scan/kernel.h"
 
 #include <mpi.h>
 #include <stdio.h>
@@ -158,6 +159,7 @@ static size_t params_size(const shg_kernel *kernel) {
                  {&shg_kernel_random, sizeof(shg_random_params)},
                  {&shg_kernel_map, sizeof(shg_map_params)},
                  {&shg_kernel_reduce, sizeof(shg_reduce_params)},
+                 {&shg_kernel_scan, sizeof(shg_scan_params)},
                  {&shg_kernel_fft, sizeof(shg_fft_params)},
                  {&shg_kernel_optim_squares, sizeof(int)},
                  {&shg_kernel_optim_tick, sizeof(shg_optim_opts)},

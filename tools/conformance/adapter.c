@@ -4,8 +4,8 @@
 
 const op_adapter *find_adapter(const char *op) {
     static const op_adapter *const families[] = {
-        basic_ops,    spectral_ops, harmonic_ops, product_ops, convolution_ops,
-        indexing_ops, fourier_ops,  particle_ops, layer_ops,   NULL};
+        basic_ops,    everyday_ops, spectral_ops, harmonic_ops, product_ops, convolution_ops,
+        indexing_ops, fourier_ops,  particle_ops, layer_ops,    NULL};
     for (const op_adapter *const *family = families; *family; family++)
         for (const op_adapter *adapter = *family; adapter->op; adapter++)
             if (strcmp(adapter->op, op) == 0) return adapter;

@@ -25,7 +25,7 @@ typedef struct {
     shg_tensor (*binary)(shg_tensor a, shg_tensor b);
 } op_adapter;
 
-extern const op_adapter basic_ops[], spectral_ops[], harmonic_ops[], product_ops[],
+extern const op_adapter basic_ops[], everyday_ops[], spectral_ops[], harmonic_ops[], product_ops[],
     convolution_ops[], indexing_ops[], fourier_ops[], particle_ops[], layer_ops[];
 
 /* Null for an unknown op. */

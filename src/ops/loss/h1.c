@@ -1,6 +1,7 @@
 /* The relative H1 loss. Differences cost a halo of one cell on each sharded axis. */
 #include <math.h>
 
+#include "ops/loss/norms.h"
 #include "ops/real.h"
 #include "ops/stencil/taps.h"
 
@@ -25,23 +26,13 @@ static shg_tensor derivative(shg_tensor u, int dim, const shg_h1_opts *opts) {
         u, &(shg_tap_plan){taps, size, value->sharding.partitions[dim], edge, false});
 }
 
-/* For each sample, the sum of the squares of `u`, or of its derivative along a grid axis. */
-static shg_tensor squares(shg_tensor u, int dim, const shg_h1_opts *opts) {
-    shg_dims rest = SHG_NO_DIMS;
-    for (int d = 1; d < shg_shape(u).count; d++) rest.at[rest.count++] = d;
-    shg_scope_begin(u.ctx);
-    shg_tensor term = dim < 2 ? u : derivative(u, dim, opts);
-    return shg_scope_end(u.ctx, shg_sum_over(shg_square(term), rest, false));
-}
-
-/* Each sample's norm. Where it is zero, so is its gradient. */
+/* Each sample's norm, of `u` and its derivatives along the grid axes together. */
 static shg_tensor norms(shg_tensor u, const shg_h1_opts *opts) {
-    shg_tensor total = squares(u, 0, opts);
-    for (int d = 2; d < shg_shape(u).count; d++) total = shg_add(total, squares(u, d, opts));
-    total = shg_reduce_partial(total);
-    shg_tensor zero = shg_scalar_like(total, 0), vanishes = shg_equal(total, zero);
-    shg_tensor safe = shg_where(vanishes, shg_scalar_like(total, 1), total);
-    return shg_where(vanishes, zero, shg_sqrt(safe));
+    shg_tensor terms[SHG_MAX_DIMS] = {u};
+    int count = 1;
+    shg_scope_begin(u.ctx);
+    for (int d = 2; d < shg_shape(u).count; d++) terms[count++] = derivative(u, d, opts);
+    return shg_scope_end(u.ctx, shg_sample_norms(terms, count));
 }
 
 shg_tensor shg_relative_h1(shg_tensor x, shg_tensor y, const shg_h1_opts *given) {
@@ -63,6 +54,6 @@ shg_tensor shg_relative_h1(shg_tensor x, shg_tensor y, const shg_h1_opts *given)
         shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the shapes %s and %s must be equal, and not empty",
                  name, shg_shape_text(of_x.ndim, of_x.shape).chars,
                  shg_shape_text(of_y.ndim, of_y.shape).chars);
-    shg_tensor errors = norms(shg_sub(x, y), &opts);
-    return shg_scope_end(ctx, shg_mean(shg_div(errors, norms(y, &opts))));
+    shg_tensor difference = shg_sub(x, y), errors = norms(difference, &opts);
+    return shg_scope_end(ctx, shg_mean_ratio(errors, norms(y, &opts), shg_dtype_of(difference)));
 }

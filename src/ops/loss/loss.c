@@ -1,5 +1,6 @@
 /* Losses, written in other ops. */
-#include "autograd/op.h"
+#include "ops/loss/norms.h"
+#include "ops/reduce/reduce.h"
 
 static bool check_pair(const char *name, shg_tensor x, shg_tensor y) {
     const shg_value *a = shg_get(x, name), *b = shg_get(y, name);
@@ -11,31 +12,21 @@ static bool check_pair(const char *name, shg_tensor x, shg_tensor y) {
     return !shg_failed(x.ctx);
 }
 
-static shg_tensor squared_size(shg_tensor x) {
-    if (!shg_is_complex(shg_dtype_of(x))) return shg_square(x);
-    x = shg_reduce_partial(x);
-    return shg_add(shg_square(shg_real(x)), shg_square(shg_imag(x)));
-}
-
 shg_tensor shg_mse(shg_tensor x, shg_tensor y) {
     if (!check_pair("mse", x, y)) return shg_poison(x.ctx);
     shg_scope_begin(x.ctx);
-    return shg_scope_end(x.ctx, shg_mean(squared_size(shg_sub(x, y))));
+    return shg_scope_end(x.ctx, shg_mean(shg_squared_size(shg_sub(x, y))));
 }
 
-/* Each sample's 2-norm. Its gradient at zero is zero, where the square root's would be infinite. */
-static shg_tensor sample_norms(shg_tensor x) {
-    shg_dims others = {0};
-    for (int64_t d = 1; d < shg_shape(x).count; d++) others.at[others.count++] = d;
-    shg_tensor squares = shg_reduce_partial(shg_sum_over(squared_size(x), others, false));
-    shg_tensor zero = shg_scalar_like(squares, 0), is_zero = shg_equal(squares, zero);
-    shg_tensor roots = shg_sqrt(shg_where(is_zero, shg_scalar_like(squares, 1), squares));
-    return shg_where(is_zero, zero, roots);
+static shg_tensor norms(shg_tensor x) {
+    x = shg_reduce_partial(shg_shape(x).count == 0 ? shg_unsqueeze(x, 0) : x);
+    x = shg_to_dtype(x, shg_float_dtype(shg_dtype_of(x)));
+    return shg_sample_norms(&x, 1);
 }
 
 shg_tensor shg_relative_l2(shg_tensor x, shg_tensor y) {
     if (!check_pair("relative_l2", x, y)) return shg_poison(x.ctx);
     shg_scope_begin(x.ctx);
-    shg_tensor errors = sample_norms(shg_sub(x, y));
-    return shg_scope_end(x.ctx, shg_mean(shg_div(errors, sample_norms(y))));
+    shg_tensor difference = shg_sub(x, y), errors = norms(difference);
+    return shg_scope_end(x.ctx, shg_mean_ratio(errors, norms(y), shg_dtype_of(difference)));
 }

@@ -1,5 +1,6 @@
 /* Sums, means and maxima. The ops keep reduced axes, with size 1; a view then drops them. */
-#include "autograd/op.h"
+#include "ops/reduce/reduce.h"
+
 #include "dist/exchange.h"
 #include "kernels/elementwise/kernel.h"
 #include "kernels/reduce/kernel.h"
@@ -96,8 +97,13 @@ static void max_forward(shg_call *call) {
     shg_value_unref(ctx, all);
 }
 
+shg_tensor shg_reaches_maximum(shg_tensor x, shg_tensor maximum) {
+    shg_tensor equal = shg_equal(x, maximum);
+    return shg_is_float(shg_dtype_of(x)) ? shg_logical_or(equal, shg_not_equal(x, x)) : equal;
+}
+
 static void max_vjp(shg_vjp *back) {
-    shg_tensor wins = shg_equal(back->x[0], back->y[0]);
+    shg_tensor wins = shg_reaches_maximum(back->x[0], back->y[0]);
     shg_tensor share = shg_div(back->gy[0], shg_sum_to(wins, &back->out[0].sharding));
     back->gx[0] = shg_where(wins, share, shg_scalar_like(share, 0));
 }
@@ -126,6 +132,21 @@ static shg_tensor reduce_over(const shg_op *op, shg_tensor x, shg_dims dims, boo
     if (!value || !shg_check_dims(x.ctx, op->name, &dims, value->sharding.ndim, &set))
         return shg_poison(x.ctx);
     return reduce(op, x, set, keep_dims ? 0 : set);
+}
+
+shg_dims shg_all_dims(shg_tensor x) {
+    shg_dims dims = {0};
+    for (int64_t d = 0, ndim = shg_shape(x).count; d < ndim; d++) dims.at[dims.count++] = d;
+    return dims;
+}
+
+int64_t shg_reduced_count(const char *name, shg_tensor x, shg_dims *dims) {
+    const shg_value *value = shg_get(x, name);
+    unsigned set = 0;
+    if (!value || !shg_check_dims(x.ctx, name, dims, value->sharding.ndim, &set)) return -1;
+    int64_t count = 1;
+    for (int i = 0; i < dims->count; i++) count *= value->sharding.shape[dims->at[i]];
+    return count;
 }
 
 shg_tensor shg_sum(shg_tensor x) {
