@@ -76,6 +76,8 @@ SHG_API shg_tensor shg_scope_end(shg_ctx *ctx, shg_tensor result);
 
 /* A fresh key for a random fill: a function of the seed and the number of keys drawn. */
 SHG_API uint64_t shg_next_key(shg_ctx *ctx);
+/* Starts those keys afresh, as if the context had been opened with this seed. */
+SHG_API void shg_seed(shg_ctx *ctx, uint64_t seed);
 
 typedef enum {
     SHG_BYTES_SENT = 0, /* tensor data given to other ranks, other than on its way to a file */

@@ -41,6 +41,9 @@ SHG_API shg_tensor shg_param(shg_params *params, const char *name, shg_dims shap
 SHG_API shg_tensor shg_param_from(shg_params *params, const char *name, shg_tensor value);
 /* The same, of any type, for what is saved but never trained, such as running statistics. */
 SHG_API shg_tensor shg_buffer_from(shg_params *params, const char *name, shg_tensor value);
+/* Adds the caller's own `leaf` and not a copy, so that an optimiser or a load writes to it. It is
+ * trained while it requires a gradient. It must not be SHG_PARTIAL. */
+SHG_API shg_tensor shg_param_share(shg_params *params, const char *name, shg_tensor leaf);
 
 /* Local. The number of parameters and buffers, and their names in the order that they were added.
  */

@@ -10,6 +10,13 @@ SHG_BEGIN_DECLS
 
 /* Asks for gradients with respect to `x`, a real or complex tensor. Returns `x`. */
 SHG_API shg_tensor shg_require_grad(shg_tensor x);
+/* Stops asking, and forgets the gradient so far. `x` must be a leaf. Returns `x`. */
+SHG_API shg_tensor shg_freeze(shg_tensor x);
+/* Local. Whether gradients flow to `x`; whether it is a leaf, which no op on the tape has made; and
+ * whether shg_backward() has accumulated a gradient for it. */
+SHG_API bool shg_requires_grad(shg_tensor x);
+SHG_API bool shg_is_leaf(shg_tensor x);
+SHG_API bool shg_has_grad(shg_tensor x);
 /* The values of `x`, cut off from the tape. */
 SHG_API shg_tensor shg_detach(shg_tensor x);
 /* Nothing is recorded between these two. They nest. */
@@ -37,6 +44,9 @@ typedef struct {
     int32_t refuse_unused; /* fail if no gradient reaches a tensor, and do not give it zeros */
     int32_t reserved;
 } shg_grads_opts;
+
+/* Agreed. shg_backward() from a tensor of any shape, with these options but .record. */
+SHG_API shg_status shg_backward_with(shg_tensor y, const shg_grads_opts *opts);
 
 /* The gradients of `y` with respect to `count` tensors, which accumulate nothing. One that `y`
  * does not depend on gets zeros. It is an error if `y` was not recorded. */

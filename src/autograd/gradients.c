@@ -21,6 +21,32 @@ shg_tensor shg_require_grad(shg_tensor x) {
     return x;
 }
 
+shg_tensor shg_freeze(shg_tensor x) {
+    shg_value *value = lasting_value(x, "freeze");
+    if (!value) return x;
+    if (!shg_is_leaf(x))
+        return shg_fail(x.ctx, SHG_ERR_USAGE,
+                        "freeze: this tensor is an op's result; use shg_detach() of it");
+    shg_zero_grad(x);
+    value->requires_grad = false;
+    return x;
+}
+
+bool shg_requires_grad(shg_tensor x) {
+    const shg_value *value = shg_peek(x);
+    return value && shg_value_tracked(value);
+}
+
+bool shg_is_leaf(shg_tensor x) {
+    const shg_value *value = shg_peek(x);
+    return value && (!value->origin || value->origin->expired);
+}
+
+bool shg_has_grad(shg_tensor x) {
+    const shg_value *value = shg_peek(x);
+    return value && value->grad;
+}
+
 shg_tensor shg_detach(shg_tensor x) {
     shg_value *value = shg_get(x, "detach");
     return shg_adopt(x.ctx, value ? shg_value_twin(x.ctx, value) : NULL);
@@ -85,24 +111,46 @@ static void check_tracked(shg_ctx *ctx, const char *name, const char *what, cons
                  name, what);
 }
 
-shg_status shg_backward(shg_tensor loss) {
-    shg_ctx *ctx = loss.ctx;
-    shg_value *root = shg_get(loss, "backward");
-    if (!root) return shg_status_of(ctx);
-    if (!shg_is_real(root->dtype) || shg_product(root->sharding.shape, root->sharding.ndim) != 1)
+static shg_tensor checked_cotangent(shg_ctx *ctx, const char *name, const shg_value *root,
+                                    shg_tensor given) {
+    if (shg_is_none(given)) return constant_gradient(ctx, root, 1);
+    const shg_value *value = shg_operand(ctx, name, "cotangent", given);
+    if (value && shg_same_shape(&value->sharding, &root->sharding)) return given;
+    return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: the cotangent must have y's shape, %s", name,
+                    shg_shape_text(root->sharding.ndim, root->sharding.shape).chars);
+}
+
+shg_status shg_backward_with(shg_tensor y, const shg_grads_opts *given) {
+    shg_ctx *ctx = y.ctx;
+    shg_grads_opts opts;
+    shg_pass pass = {.name = "backward", .all_leaves = true};
+    shg_value *root = shg_get(y, pass.name);
+    if (!root || !shg_read_opts(ctx, pass.name, given, &opts, sizeof opts))
+        return shg_status_of(ctx);
+    if (opts.record)
         shg_fail(ctx, SHG_ERR_ARGUMENT,
-                 "backward: the loss is %s %s; reduce it to one real number, as shg_sum() does",
-                 shg_dtype_name(root->dtype), shg_sharding_text(&root->sharding).chars);
-    check_tracked(ctx, "backward", "the loss", root);
+                 "backward: an accumulated gradient cannot be recorded; use shg_grads()");
+    check_tracked(ctx, pass.name, "the loss", root);
     if (shg_failed(ctx)) return shg_status_of(ctx);
 
-    shg_pass pass = {.name = "backward", .all_leaves = true};
-    shg_tensor one = constant_gradient(ctx, root, 1);
-    shg_run_pass(ctx, &pass, root, one);
-    shg_release(one);
+    pass.keep_tape = opts.keep_tape;
+    shg_scope_begin(ctx);
+    shg_tensor cotangent = checked_cotangent(ctx, pass.name, root, opts.cotangent);
+    if (!shg_failed(ctx)) shg_run_pass(ctx, &pass, root, cotangent);
+    shg_scope_end(ctx, SHG_NONE);
     if (!shg_failed(ctx)) accumulate_in_leaves(ctx, &pass);
     shg_end_pass(ctx, &pass);
     return shg_status_of(ctx);
+}
+
+shg_status shg_backward(shg_tensor loss) {
+    const shg_value *root = shg_get(loss, "backward");
+    if (root &&
+        (!shg_is_real(root->dtype) || shg_product(root->sharding.shape, root->sharding.ndim) != 1))
+        shg_fail(loss.ctx, SHG_ERR_ARGUMENT,
+                 "backward: the loss is %s %s; reduce it to one real number, as shg_sum() does",
+                 shg_dtype_name(root->dtype), shg_sharding_text(&root->sharding).chars);
+    return shg_backward_with(loss, NULL);
 }
 
 shg_tensor shg_grad_of(shg_tensor x) {
@@ -151,14 +199,6 @@ static void choose_targets(shg_ctx *ctx, shg_pass *pass, const shg_value *root,
     }
 }
 
-static shg_tensor checked_cotangent(shg_ctx *ctx, const shg_value *root, shg_tensor given) {
-    if (shg_is_none(given)) return constant_gradient(ctx, root, 1);
-    const shg_value *value = shg_operand(ctx, "grads", "cotangent", given);
-    if (value && shg_same_shape(&value->sharding, &root->sharding)) return given;
-    return shg_fail(ctx, SHG_ERR_ARGUMENT, "grads: the cotangent must have y's shape, %s",
-                    shg_shape_text(root->sharding.ndim, root->sharding.shape).chars);
-}
-
 /* A recorded gradient is on the tape even if it is constant, so that its own gradient is zero. */
 static shg_tensor hand_over(shg_tensor gradient, shg_tensor x, bool record) {
     shg_scope_begin(x.ctx);
@@ -183,7 +223,7 @@ shg_status shg_grads(shg_tensor y, const shg_tensor *xs, int count, shg_tensor *
         pass.keep_tape = opts.record || opts.keep_tape;
         choose_targets(ctx, &pass, root, xs, count);
         check_tracked(ctx, pass.name, "y", root);
-        shg_tensor cotangent = checked_cotangent(ctx, root, opts.cotangent);
+        shg_tensor cotangent = checked_cotangent(ctx, pass.name, root, opts.cotangent);
         if (!shg_failed(ctx)) shg_run_pass(ctx, &pass, root, cotangent);
     }
     shg_scope_end(ctx, SHG_NONE);

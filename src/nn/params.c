@@ -132,6 +132,19 @@ static bool check_new_entry(const shg_params *params, const char *op, const char
     return !shg_failed(params->ctx);
 }
 
+/* Gives the set the handle `own`, which stays in its scope after a failure. */
+static shg_tensor add_entry(shg_params *params, const char *name, shg_tensor own, bool buffer) {
+    shg_ctx *ctx = params->ctx;
+    size_t size = sizeof *params->entries;
+    shg_param_entry *entries = shg_grown(ctx, params->entries, (size_t)params->count * size, size);
+    if (entries) params->entries = entries;
+    char *own_name = entries && !shg_failed(ctx)
+                         ? add_to_index(ctx, &params->entry_index, name, params->count)
+                         : NULL;
+    if (own_name) entries[params->count++] = (shg_param_entry){own_name, shg_keep(own), buffer};
+    return own_name ? own : shg_poison(ctx);
+}
+
 static shg_tensor append(shg_params *params, const char *op, const char *name, shg_tensor value,
                          bool buffer) {
     shg_ctx *ctx = params->ctx;
@@ -139,15 +152,7 @@ static shg_tensor append(shg_params *params, const char *op, const char *name, s
     const shg_value *summed = shg_get(shg_reduce_partial(value), op);
     shg_tensor copy = shg_adopt(ctx, summed ? shg_value_clone(ctx, summed, SHG_ORDER_DENSE) : NULL);
     if (!buffer) shg_require_grad(copy);
-    size_t size = sizeof *params->entries;
-    shg_param_entry *entries = shg_grown(ctx, params->entries, (size_t)params->count * size, size);
-    if (entries) params->entries = entries;
-    char *own_name = entries && !shg_failed(ctx)
-                         ? add_to_index(ctx, &params->entry_index, name, params->count)
-                         : NULL;
-    if (own_name) entries[params->count++] = (shg_param_entry){own_name, shg_keep(copy), buffer};
-    shg_scope_end(ctx, SHG_NONE);
-    return own_name ? copy : shg_poison(ctx);
+    return shg_scope_end(ctx, add_entry(params, name, copy, buffer));
 }
 
 static shg_tensor add_copy(shg_params *params, const char *op, const char *name, shg_tensor value,
@@ -166,6 +171,23 @@ shg_tensor shg_param_from(shg_params *params, const char *name, shg_tensor value
 
 shg_tensor shg_buffer_from(shg_params *params, const char *name, shg_tensor value) {
     return add_copy(params, "buffer_from", name, value, true);
+}
+
+shg_tensor shg_param_share(shg_params *params, const char *name, shg_tensor leaf) {
+    const char *op = "param_share";
+    shg_ctx *ctx = params ? params->ctx : leaf.ctx;
+    shg_value *value = shg_params_usable(params, op) ? shg_operand(ctx, op, "leaf", leaf) : NULL;
+    if (!value || !check_new_entry(params, op, name, value->dtype, true)) return shg_poison(ctx);
+    if (!shg_is_leaf(leaf) || value->sharding.partial)
+        return shg_fail(ctx, SHG_ERR_ARGUMENT, "%s: \"%s\" is %s", op, name,
+                        value->sharding.partial
+                            ? "a partial sum; redistribute it first"
+                            : "an op's result, and not a leaf; detach it first");
+    shg_block block = shg_value_block(ctx, value);
+    if (!shg_block_has_order(&block, SHG_ORDER_DENSE)) shg_value_move_to_copy(ctx, value);
+    shg_scope_begin(ctx);
+    bool buffer = !shg_is_float(value->dtype);
+    return shg_scope_end(ctx, add_entry(params, name, shg_share(ctx, value), buffer));
 }
 
 static shg_tensor initial_value(shg_ctx *ctx, shg_dims shape, const shg_param_opts *opts) {

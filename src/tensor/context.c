@@ -191,6 +191,15 @@ uint64_t shg_next_key(shg_ctx *ctx) {
     return shg_hash_word(shg_hash_word(shg_hash_word(0, ctx->seed), ctx->keys_drawn++), 0);
 }
 
+void shg_seed(shg_ctx *ctx, uint64_t seed) {
+    if (!ctx) return;
+    shg_note_name(&ctx->world, "seed");
+    shg_note_call(&ctx->world, seed);
+    if (!shg_agree(&ctx->world)) return;
+    ctx->seed = seed;
+    ctx->keys_drawn = 0;
+}
+
 int64_t shg_count(const shg_ctx *ctx, shg_counter counter) {
     if (!ctx) return 0;
     switch (counter) {

@@ -12,7 +12,7 @@ static shg_storage *storage_new(shg_ctx *ctx, size_t bytes) {
         free(storage);
         return NULL;
     }
-    *storage = (shg_storage){1, buffer, buffer->data};
+    *storage = (shg_storage){.refs = 1, .buffer = buffer, .base = buffer->data};
     return storage;
 }
 
@@ -59,7 +59,7 @@ shg_value *shg_value_new_like(shg_ctx *ctx, shg_dtype dtype, const shg_sharding 
 
 shg_value *shg_value_wrap(shg_ctx *ctx, const shg_sharding *sharding, const shg_block *block) {
     shg_storage *storage = shg_host_alloc(&ctx->world, sizeof *storage);
-    if (storage) *storage = (shg_storage){1, NULL, block->data};
+    if (storage) *storage = (shg_storage){.refs = 1, .base = block->data};
     return value_over(ctx, storage, block->dtype, sharding, block->strides);
 }
 
@@ -106,7 +106,7 @@ static bool repeats_elements(const shg_block *block) {
     return false;
 }
 
-static bool move_to_own_copy(shg_ctx *ctx, shg_value *value) {
+bool shg_value_move_to_copy(shg_ctx *ctx, shg_value *value) {
     shg_value *copy = shg_value_clone(ctx, value, SHG_ORDER_DENSE);
     if (!copy) return false;
     shg_storage *old = value->storage;
@@ -127,8 +127,10 @@ static bool move_others_to_copy(shg_ctx *ctx, shg_value *value) {
                           shg_dense_block(shared->base, value->dtype, 1, &count)};
     shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
     shg_storage copy = *own;
-    *own = (shg_storage){1, shared->buffer, shared->base};
-    *shared = (shg_storage){shared->refs - 1, copy.buffer, copy.base};
+    *own = (shg_storage){.refs = 1, .buffer = shared->buffer, .base = shared->base};
+    shared->refs--;
+    shared->buffer = copy.buffer;
+    shared->base = copy.base;
     value->storage = own;
     return true;
 }
@@ -138,6 +140,8 @@ bool shg_value_will_change(shg_ctx *ctx, shg_value *value) {
     value->version++;
     if (!value->storage->buffer) return true;
     shg_block block = shg_value_block(ctx, value);
-    if (repeats_elements(&block)) return move_to_own_copy(ctx, value);
+    value->storage->pinned &= value->storage->refs > 1;
+    if (repeats_elements(&block) || value->storage->pinned)
+        return shg_value_move_to_copy(ctx, value);
     return value->storage->refs == 1 || move_others_to_copy(ctx, value);
 }

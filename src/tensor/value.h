@@ -9,6 +9,7 @@ typedef struct {
     int refs;
     shg_buffer *buffer; /* null for a user's memory */
     char *base;
+    bool pinned; /* a reader holds its address, so a writer that shares it must move */
 } shg_storage;
 
 static inline bool shg_is_wrapped(const shg_storage *storage) {
@@ -84,6 +85,8 @@ void shg_value_unref(shg_ctx *ctx, shg_value *value);
 void shg_origin_unref(shg_ctx *ctx, shg_origin *origin);
 
 shg_block shg_value_block(const shg_ctx *ctx, const shg_value *value);
+/* Gives the value dense memory of its own, with the same elements. It may fail. */
+bool shg_value_move_to_copy(shg_ctx *ctx, shg_value *value);
 /* Call this before writing in place. Values that share the memory move to a copy, and the tape will
  * refuse to use what it saved of this one. It may allocate, and so fail. */
 bool shg_value_will_change(shg_ctx *ctx, shg_value *value);

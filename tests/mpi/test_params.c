@@ -104,11 +104,31 @@ static void saves_and_loads_by_name(void **state) {
     assert_fails(ctx, "format version 2");
 }
 
+static void a_shared_leaf_is_trained_and_its_pinned_block_stays(void **state) {
+    shg_ctx *ctx = *state;
+    shg_params *params = shg_params_new(ctx);
+    shg_tensor w = tensor_of(ctx, SHG_DIMS(2, 2), shg_split(ctx, SHG_DIMS(0)), VALUES(2, 4, 6, 8));
+    w = shg_require_grad(shg_transpose(w, 0, 1));
+    shg_param_share(params, "w", w);
+    shg_tensor pinned = shg_pin(w);
+    shg_block before, after;
+    shg_block_of(pinned, &before);
+    shg_backward(shg_sum(shg_square(w)));
+    shg_optim_step(shg_sgd(params, SHG_OPTS(shg_optim_opts, .rate = .25)));
+    assert_values(w, 1, 3, 2, 4);
+    assert_values(pinned, 2, 6, 4, 8);
+    shg_block_of(pinned, &after);
+    assert_ptr_equal(after.data, before.data);
+    shg_param_share(params, "result", shg_neg(w));
+    assert_fails(ctx, "not a leaf");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CTX_TEST(random_values_have_their_scale_on_every_mesh),
         CTX_TEST(parameters_are_copies_that_outlive_their_scope),
         CTX_TEST(refuses_bad_names_and_types),
+        CTX_TEST(a_shared_leaf_is_trained_and_its_pinned_block_stays),
         MESH_TEST(saves_and_loads_by_name),
     };
     return RUN_MPI_TESTS(tests);

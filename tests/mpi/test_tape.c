@@ -209,6 +209,22 @@ static void a_stretch_may_nest_but_what_it_reads_must_not_change(void **state) {
     assert_fails(ctx, "the stretch reads has since been overwritten");
 }
 
+static void a_backward_pass_may_take_a_cotangent_and_keep_its_tape(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor x = tensor_of(ctx, SHG_DIMS(3), shg_split(ctx, SHG_DIMS(0)), VALUES(1, 2, 3));
+    shg_tensor y = shg_square(shg_require_grad(x));
+    assert_true(shg_is_leaf(x) && !shg_is_leaf(y) && shg_requires_grad(y) && !shg_has_grad(x));
+    shg_backward_with(y, SHG_OPTS(shg_grads_opts, .cotangent = x, .keep_tape = true));
+    shg_backward_with(y, NULL);
+    assert_true(shg_has_grad(x));
+    assert_values(shg_grad_of(x), 4, 12, 24);
+    shg_backward_with(shg_neg(x), SHG_OPTS(shg_grads_opts, .record = true));
+    assert_fails(ctx, "cannot be recorded");
+    shg_freeze(y);
+    assert_fails(ctx, "an op's result");
+    assert_false(shg_requires_grad(shg_square(shg_freeze(x))) || shg_has_grad(x));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         MESH_TEST(replicas_do_not_add_up),
@@ -216,6 +232,7 @@ int main(void) {
         CTX_TEST(small_gradients_share_one_reduction),
         CTX_TEST(a_norms_gradients_join_that_reduction),
         CTX_TEST(chosen_gradients_accumulate_nothing),
+        CTX_TEST(a_backward_pass_may_take_a_cotangent_and_keep_its_tape),
         CTX_TEST(gradients_can_be_differentiated_again_and_again),
         CTX_TEST(detach_no_grad_and_step_ends_cut_the_tape),
         CTX_TEST(a_gradient_is_never_zero_for_want_of_a_tape),

@@ -62,6 +62,13 @@ shg_status shg_block_of(shg_tensor x, shg_block *block) {
     return shg_status_of(x.ctx);
 }
 
+shg_tensor shg_pin(shg_tensor x) {
+    const shg_value *value = shg_get(x, "pin");
+    shg_value *alias = value ? shg_value_alias(x.ctx, value) : NULL;
+    if (alias) alias->storage->pinned = true;
+    return shg_adopt(x.ctx, alias);
+}
+
 static shg_value *writable(shg_tensor x, const char *name) {
     shg_value *value = shg_get(x, name);
     if (!value || !value->origin || value->origin->expired) return value;
