@@ -38,6 +38,8 @@ SHG_API shg_tensor shg_cumsum(shg_tensor x, int dim);
 
 /* NumPy's matmul: (..., m, k) times (..., k, n). Leading axes broadcast; either may be a vector. */
 SHG_API shg_tensor shg_matmul(shg_tensor a, shg_tensor b);
+/* A linear layer on the last axis. `weight` is (out, in), and `bias` is (out) or SHG_NONE. */
+SHG_API shg_tensor shg_linear(shg_tensor x, shg_tensor weight, shg_tensor bias);
 
 /* The mean of |x - y|^2. The shapes must be equal. */
 SHG_API shg_tensor shg_mse(shg_tensor x, shg_tensor y);

@@ -1,4 +1,4 @@
-/* Applying an op: validate, place, allocate, run, record. */
+/* Applying an op: validate, place, defer or else allocate and run, record. */
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -67,30 +67,70 @@ static bool run_rule(shg_call *call) {
     return !shg_failed(call->ctx);
 }
 
-/* Redistributing and casting are ops, and are recorded. A change of order in memory is not. */
+/* Redistributing and casting are ops, and are recorded. */
 static bool place_input(shg_call *call, int i, shg_tensor given, operands *held) {
     shg_ctx *ctx = call->ctx;
     const shg_spec *wanted = &call->in[i];
+    shg_value *value = held->inputs[i];
+    if (!value ||
+        (value->dtype == wanted->dtype && shg_sharding_equal(&value->sharding, &wanted->sharding)))
+        return true;
+    shg_scope_begin(ctx);
+    shg_tensor placed = shg_to_dtype(shg_to_sharding(given, &wanted->sharding), wanted->dtype);
+    shg_value_unref(ctx, value);
+    held->inputs[i] = shg_value_ref(shg_get(placed, call->op->name));
+    shg_scope_end(ctx, SHG_NONE);
+    return held->inputs[i] != NULL;
+}
+
+void shg_map_defer(const shg_call *call, shg_value *const *in, shg_value **out) {
+    shg_result result = shg_result_of(call, 0);
+    out[0] = shg_defer_map(&result, in, call->attrs);
+}
+
+static bool is_large(const shg_call *call, const operands *held) {
+    for (int i = 0; i < call->input_count; i++) {
+        const shg_sharding *sharding = &call->in[i].sharding;
+        if (held->inputs[i] &&
+            shg_worth_fusing(call->ctx, shg_product(sharding->shape, sharding->ndim)))
+            return true;
+    }
+    return false;
+}
+
+static bool defer(shg_call *call, operands *held) {
+    if (!call->op->defer) return false;
+    call->op->defer(call, held->inputs, held->outputs);
+    bool deferred = true;
+    for (int o = 0; o < call->output_count; o++)
+        deferred &= held->outputs[o] || !call->out[o].present;
+    for (int o = 0; o < call->output_count && !deferred; o++) {
+        shg_value_unref(call->ctx, held->outputs[o]);
+        held->outputs[o] = NULL;
+    }
+    return deferred;
+}
+
+/* Gives forward an input's block, in the order that it needs. A change of order is not recorded. A
+ * view reads no element, so its input and even that copy may stay deferred. */
+static bool order_input(shg_call *call, int i, operands *held) {
+    shg_ctx *ctx = call->ctx;
+    const shg_op *op = call->op;
     shg_block *block = &call->blocks[call->output_count + i];
     shg_value *value = held->inputs[i];
-    if (!value) {
-        *block = (shg_block){0};
+    *block = value ? shg_value_layout(ctx, value) : (shg_block){0};
+    if (!value) return true;
+    shg_order order = call->in[i].order;
+    bool would_alias_user = op->view && i == 0 && shg_is_wrapped(value->storage);
+    if (!would_alias_user &&
+        (shg_block_has_order(block, order) || (op->can_view && op->can_view(call))))
         return true;
-    }
-    if (value->dtype != wanted->dtype || !shg_sharding_equal(&value->sharding, &wanted->sharding)) {
-        shg_scope_begin(ctx);
-        shg_tensor placed = shg_to_dtype(shg_to_sharding(given, &wanted->sharding), wanted->dtype);
-        shg_value_unref(ctx, value);
-        value = held->inputs[i] = shg_value_ref(shg_get(placed, call->op->name));
-        shg_scope_end(ctx, SHG_NONE);
-        if (!value) return false;
-    }
-    *block = shg_value_block(ctx, value);
-    bool would_alias_user = call->op->view && i == 0 && !value->storage->buffer;
-    if (shg_block_has_order(block, wanted->order) && !would_alias_user) return true;
-    held->copies[i] = shg_value_clone(ctx, value, wanted->order);
-    if (held->copies[i]) *block = shg_value_block(ctx, held->copies[i]);
-    return held->copies[i] != NULL;
+    if (op->view && !would_alias_user)
+        held->copies[i] = shg_defer_copy(
+            &(shg_result){ctx, op->name, value->dtype, &value->sharding}, value, order);
+    if (!held->copies[i]) held->copies[i] = shg_value_clone(ctx, value, order);
+    if (held->copies[i]) *block = shg_value_layout(ctx, held->copies[i]);
+    return !shg_failed(ctx);
 }
 
 /* The largest input that has `ndim` axes and is not itself broadcast. */
@@ -164,16 +204,16 @@ static void check_nan(shg_call *call) {
     shg_agree(call->world);
 }
 
-static void run(shg_call *call, const shg_tensor *inputs, operands *held) {
+static void run_forward(shg_call *call, operands *held) {
     shg_ctx *ctx = call->ctx;
-    if (!read_inputs(call, inputs, held) || !run_rule(call)) return;
+    if (!call->op->view) shg_compute_values(ctx, held->inputs, call->input_count);
+    /* An op that cannot fuse ends the run, so no sum gains by waiting any longer. */
+    if (ctx->fusion.sums.count > 0 && !call->op->view && !call->op->defer && is_large(call, held))
+        shg_compute_sums(ctx);
     for (int i = 0; i < call->input_count; i++)
-        if (!place_input(call, i, inputs[i], held)) return;
-    bool differentiable = false;
-    for (int o = 0; o < call->output_count; o++) {
+        if (shg_failed(ctx) || !order_input(call, i, held)) return;
+    for (int o = 0; o < call->output_count; o++)
         if (!allocate_output(call, o, held)) return;
-        differentiable |= call->out[o].present && shg_is_float(call->out[o].dtype);
-    }
     call->op->forward(call);
     shg_value *first = held->outputs[0];
     if (call->op->view && first) {
@@ -181,9 +221,19 @@ static void run(shg_call *call, const shg_tensor *inputs, operands *held) {
         memcpy(first->strides, call->blocks[0].strides, sizeof first->strides);
     }
     if (ctx->check_nan) check_nan(call);
+}
+
+static void run(shg_call *call, const shg_tensor *inputs, operands *held) {
+    if (!read_inputs(call, inputs, held) || !run_rule(call)) return;
+    for (int i = 0; i < call->input_count; i++)
+        if (!place_input(call, i, inputs[i], held)) return;
+    if (!defer(call, held)) run_forward(call, held);
+    bool differentiable = false;
+    for (int o = 0; o < call->output_count; o++)
+        differentiable |= call->out[o].present && shg_is_float(call->out[o].dtype);
     if (call->ctx->tape.region && !shg_failed(call->ctx))
         shg_region_trace(call, held->inputs, held->outputs);
-    if (call->tracked && differentiable && !shg_failed(ctx))
+    if (call->tracked && differentiable && !shg_failed(call->ctx))
         shg_record(call, held->inputs, held->outputs);
 }
 

@@ -75,12 +75,18 @@ static void sum_forward(shg_call *call) {
     shg_world_launch(call->world, &shg_kernel_reduce, blocks, 2, &(shg_reduce_params){.scale = 1});
 }
 
+static void sum_defer(const shg_call *call, shg_value *const *in, shg_value **out) {
+    shg_result result = shg_result_of(call, 0);
+    out[0] = shg_defer_sum(&result, in[0], 1);
+}
+
 static void sum_vjp(shg_vjp *back) {
     back->gx[0] = shg_broadcast_to(back->gy[0], &back->in[0].sharding);
 }
 
 shg_tensor shg_sum_to(shg_tensor x, const shg_sharding *sharding) {
-    static const shg_op op = {"sum", sum_rule, sum_forward, sum_vjp, .shardings = 1};
+    static const shg_op op = {"sum",   sum_rule,           sum_forward,
+                              sum_vjp, .defer = sum_defer, .shardings = 1};
     const shg_value *value = shg_get(x, op.name);
     if (!value) return shg_poison(x.ctx);
     if (shg_same_shape(&value->sharding, sharding)) return x;
@@ -109,7 +115,8 @@ static void add_forward(shg_call *call) {
 }
 
 shg_tensor shg_add_gradients(shg_tensor a, shg_tensor b) {
-    static const shg_op op = {"add", add_rule, add_forward, .vjp = shg_identity_vjp};
+    static const shg_op op = {"add", add_rule, add_forward, .vjp = shg_identity_vjp,
+                              .defer = shg_map_defer};
     shg_map_params params = {.fn = SHG_MAP_ADD};
     return shg_apply(&op, (shg_tensor[]){a, b}, 2, SHG_ATTRS(params));
 }

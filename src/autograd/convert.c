@@ -107,8 +107,16 @@ static void cast_forward(shg_call *call) {
     shg_launch(call, &shg_kernel_copy, NULL);
 }
 
-static const shg_op cast_op = {
-    .name = "cast", .rule = cast_rule, .forward = cast_forward, .vjp = shg_identity_vjp};
+static void cast_defer(const shg_call *call, shg_value *const *in, shg_value **out) {
+    shg_result result = shg_result_of(call, 0);
+    out[0] = shg_defer_cast(&result, in[0]);
+}
+
+static const shg_op cast_op = {.name = "cast",
+                               .rule = cast_rule,
+                               .forward = cast_forward,
+                               .vjp = shg_identity_vjp,
+                               .defer = cast_defer};
 
 static shg_tensor cast(shg_tensor x, cast_attrs attrs) {
     const shg_value *value = shg_get(x, cast_op.name);

@@ -16,6 +16,7 @@ shg_tensor shg_require_grad(shg_tensor x) {
                         "require_grad: %s has no gradient; cast it to a floating-point type",
                         shg_dtype_name(value->dtype));
     if (shg_value_tracked(value)) return x;
+    shg_compute_values(x.ctx, &value, 1); /* a leaf lasts, and is read many times */
     value->requires_grad = true;
     value->leaf_since = x.ctx->tape.recorded + 1;
     return x;

@@ -16,9 +16,15 @@ bool shg_node_saves(const shg_node *node, int operand) {
     return node->saves & bit && node->specs[operand].present;
 }
 
+static shg_saved save(shg_value *value, uint64_t version) {
+    shg_value_expect(value, 1);
+    return (shg_saved){value, version};
+}
+
 void shg_drop_saved(shg_ctx *ctx, shg_saved *saved) {
     shg_value *value = saved->value;
     saved->value = NULL;
+    shg_value_expect(value, -1);
     shg_value_unref(ctx, value);
 }
 
@@ -116,10 +122,10 @@ void shg_record(const shg_call *call, shg_value *const *inputs, shg_value *const
 
     for (int i = 0; i < node->input_count; i++)
         if (shg_node_saves(node, i) && !node->saved[i].value)
-            node->saved[i] = (shg_saved){shg_value_ref(inputs[i]), inputs[i]->version};
+            node->saved[i] = save(shg_value_ref(inputs[i]), inputs[i]->version);
     for (int o = 0, at = node->input_count; o < node->output_count; o++, at++) {
         if (shg_node_saves(node, at) && !node->saved[at].value)
-            node->saved[at] = (shg_saved){shg_value_twin(ctx, outputs[o]), 0};
+            node->saved[at] = save(shg_value_twin(ctx, outputs[o]), 0);
         if (!outputs[o] || !shg_is_float(outputs[o]->dtype)) continue;
         outputs[o]->origin = &node->origin;
         outputs[o]->output = o;

@@ -3,6 +3,7 @@
 #define SHG_AUTOGRAD_OP_H
 
 #include "dist/propagate.h"
+#include "fusion/fusion.h"
 #include "shardgrad/shardgrad.h"
 #include "tensor/value.h"
 
@@ -69,6 +70,11 @@ struct shg_op {
     unsigned optional; /* a bit for each input that may be SHG_NONE */
     bool constant;     /* its derivative is zero, so it is never recorded */
     bool view; /* the output shares input 0's memory: forward sets its block's data and strides */
+    /* Optional. Whether a view can do without the order that its rule asked of input 0. */
+    bool (*can_view)(const shg_call *call);
+    /* Optional. Tries to leave the outputs to fusion, in place of running forward, by the functions
+     * of fusion/fusion.h. The inputs have any order. If it leaves an output null, forward runs. */
+    void (*defer)(const shg_call *call, shg_value *const *in, shg_value **out);
 
     /* Attributes are plain values, the same on every rank, with no pointer and no padding: their
      * bytes go into the call's hash. These two describe the exceptions. */
@@ -111,6 +117,15 @@ SHG_PRINTF(2) bool shg_refuse(shg_call *call, const char *format, ...);
 void shg_region_check_outputs(const shg_call *call);
 /* Launches a kernel on call->blocks. */
 void shg_launch(shg_call *call, const shg_kernel *kernel, const void *params);
+
+/* For `defer`: an output, as fusion wants it described. */
+static inline shg_result shg_result_of(const shg_call *call, int output) {
+    const shg_spec *spec = &call->out[output];
+    return (shg_result){call->ctx, call->op->name, spec->dtype, &spec->sharding};
+}
+
+/* The `defer` of an op whose attributes are a shg_map_params. */
+void shg_map_defer(const shg_call *call, shg_value *const *in, shg_value **out);
 
 /* For rules. An input as a term of shg_propagate(), which costs its bytes to move. */
 shg_term shg_term_of(shg_spec *input, shg_labels labels);

@@ -152,6 +152,8 @@ static void accumulate(shg_tensor *total, shg_tensor term) {
     if (!value) return;
     shg_tensor sum =
         shg_is_none(*total) ? shg_share(term.ctx, value) : shg_add_gradients(*total, term);
+    shg_value_expect(shg_peek(*total), -1);
+    shg_value_expect(shg_peek(sum), 1);
     shg_release(*total);
     *total = shg_keep(sum);
 }
@@ -204,6 +206,7 @@ static void run_rule(walk *w, visit *v) {
     for (int o = 0; o < node->output_count; o++) {
         back.y[o] = unpack(w, node, node->input_count + o);
         if (shg_is_live(v->pending[o])) back.gy[o] = shg_share(ctx, shg_peek(v->pending[o]));
+        shg_value_expect(shg_peek(v->pending[o]), -1);
         shg_release(v->pending[o]);
     }
     if (shg_failed(ctx)) return;
@@ -240,6 +243,19 @@ static void visit_node(walk *w, visit *v) {
     }
 }
 
+/* All at once, since gradients that are still deferred share much of their work. */
+static void compute_gradients(shg_ctx *ctx, const shg_pass *pass) {
+    shg_value **values =
+        shg_host_alloc(&ctx->world, (size_t)pass->target_count * sizeof(shg_value *));
+    if (!values) return;
+    for (int t = 0; t < pass->target_count; t++) values[t] = shg_peek(pass->targets[t].gradient);
+    const char *outer = ctx->tape.backward_of;
+    ctx->tape.backward_of = pass->name;
+    shg_compute_values(ctx, values, pass->target_count);
+    ctx->tape.backward_of = outer;
+    free(values);
+}
+
 void shg_run_pass(shg_ctx *ctx, shg_pass *pass, shg_value *root, shg_tensor cotangent) {
     walk w = {ctx, pass, NULL, 0};
     int no_grad = ctx->tape.no_grad;
@@ -254,6 +270,7 @@ void shg_run_pass(shg_ctx *ctx, shg_pass *pass, shg_value *root, shg_tensor cota
         shg_origin_unref(ctx, &w.visits[n].node->origin);
     }
     free(w.visits);
+    if (!pass->record) compute_gradients(ctx, pass);
     shg_span_begin(ctx, "sum gradients", true);
     shg_reduce_gradients(ctx, pass);
     shg_span_end(ctx);

@@ -92,7 +92,6 @@ static void add_checkpoint(shg_ctx *ctx, shg_loop *loop, int64_t step, const shg
     for (int i = 0; i < loop->input_count && !shg_failed(ctx); i++) {
         shg_value *value = shg_peek(state[i]);
         if (!value) continue;
-        shg_value_block(ctx, value); /* a value that is not yet computed holds on to its inputs */
         const shg_node *node = shg_upstream_of(value).node;
         kept_tensor *kept = &made->tensors[i];
         *kept = (kept_tensor){shg_value_alias(ctx, value), node != NULL,
@@ -200,6 +199,12 @@ static void run_again(shg_ctx *ctx, shg_loop *loop, int64_t step, const shg_tens
     ctx->keys_drawn = keys_drawn;
 }
 
+/* A deferred result would keep its region's intermediates alive. */
+static void compute_results(shg_ctx *ctx, const shg_tensor *results, int count) {
+    for (int i = 0; i < count; i++)
+        shg_compute_values(ctx, (shg_value *[]){shg_peek(results[i])}, 1);
+}
+
 typedef void runner(shg_ctx *ctx, shg_loop *loop, int64_t step, const shg_tensor *state,
                     shg_tensor *next);
 
@@ -226,6 +231,7 @@ static void advance(shg_ctx *ctx, shg_loop *loop, int64_t goal, runner *run, shg
         }
         if (!loop->regions) continue;
         shg_region_drop_saved(ctx, &loop->regions[step]);
+        compute_results(ctx, state, loop->input_count);
         if (is_checkpoint(loop, step + 1, goal)) add_checkpoint(ctx, loop, step + 1, state);
     }
     for (int o = 0; results && o < loop->output_count; o++) results[o] = shg_pass_out(next[o]);
@@ -270,6 +276,7 @@ static void run_loop(shg_ctx *ctx, shg_loop *loop, shg_tensor *outputs) {
         loop->checkpoints = shg_host_alloc(&ctx->world, MAX_CHECKPOINTS * sizeof(checkpoint *));
     advance(ctx, loop, last, run_first, outputs);
     if (loop->regions) shg_region_drop_saved(ctx, &loop->regions[last]);
+    if (!shg_failed(ctx)) compute_results(ctx, outputs, loop->output_count);
 }
 
 static shg_ctx *context_of(const shg_tensor *inputs, int count) {

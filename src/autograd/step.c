@@ -10,6 +10,7 @@ void shg_step_begin(shg_ctx *ctx) {
         return;
     }
     shg_note_caller(&ctx->world, NULL);
+    shg_compute_all(ctx);
     tape->step_depth = ctx->handles.depth;
     tape->step_no_grad = tape->no_grad;
     tape->step_evaluating = tape->evaluating;
@@ -32,6 +33,7 @@ shg_status shg_step_end(shg_ctx *ctx) {
         tape->evaluating = tape->step_evaluating;
         while (ctx->handles.depth > tape->step_depth) shg_scope_end(ctx, SHG_NONE);
         shg_expire_nodes(ctx, tape->step_start);
+        shg_compute_all(ctx);
     } else {
         shg_fail(ctx, SHG_ERR_USAGE, "step_end: no step is open; call shg_step_begin() first");
     }

@@ -35,8 +35,7 @@ int64_t shg_block_set_order(shg_block *block, shg_order order) {
     return span;
 }
 
-/* Lists the axes from the largest stride to the smallest. Ties keep their order. */
-static void sort_axes(const shg_block *block, int *axes) {
+void shg_block_sort_axes(const shg_block *block, int *axes) {
     for (int d = 0; d < block->ndim; d++) {
         int at = d;
         for (; at > 0 && llabs(block->strides[axes[at - 1]]) < llabs(block->strides[d]); at--)
@@ -47,7 +46,7 @@ static void sort_axes(const shg_block *block, int *axes) {
 
 int64_t shg_block_set_order_like(shg_block *block, const shg_block *model) {
     int axes[SHG_MAX_DIMS] = {0};
-    sort_axes(model, axes);
+    shg_block_sort_axes(model, axes);
     int64_t span = 1;
     for (int i = model->ndim - 1; i >= 0; i--) {
         block->strides[axes[i]] = span;
@@ -62,6 +61,24 @@ bool shg_block_has_order(const shg_block *block, shg_order order) {
     shg_block_set_order(&wanted, order);
     for (int d = order == SHG_ORDER_PLANES ? 2 : 0; d < block->ndim; d++)
         if (block->shape[d] > 1 && block->strides[d] != wanted.strides[d]) return false;
+    return true;
+}
+
+bool shg_block_reshape(shg_block *view, const shg_block *block) {
+    if (shg_block_count(block) == 0) return true;
+    /* `left` elements of the current range of nested axes remain, `stride` apart. */
+    int64_t left = 1, stride = 1;
+    for (int e = view->ndim - 1, d = block->ndim - 1; e >= 0; e--) {
+        for (; left % view->shape[e] != 0; d--) {
+            if (block->shape[d] == 1) continue;
+            if (left == 1) stride = block->strides[d];
+            if (block->strides[d] != left * stride) return false;
+            left *= block->shape[d];
+        }
+        view->strides[e] = stride;
+        left /= view->shape[e];
+        stride *= view->shape[e];
+    }
     return true;
 }
 
@@ -93,7 +110,7 @@ static bool nests(const shg_block *blocks, int count, int outer, int inner) {
 void shg_blocks_simplify(shg_block *blocks, int count) {
     int axes[SHG_MAX_DIMS] = {0}, kept[SHG_MAX_DIMS], ndim = 0;
     int64_t shape[SHG_MAX_DIMS] = {1};
-    sort_axes(blocks, axes);
+    shg_block_sort_axes(blocks, axes);
     for (int i = 0; i < blocks->ndim; i++) {
         int d = axes[i];
         if (blocks->shape[d] == 1) continue;

@@ -33,6 +33,11 @@ int64_t shg_block_set_order(shg_block *block, shg_order order);
 /* The same, with the axes nested as in `model`, which has as many. */
 int64_t shg_block_set_order_like(shg_block *block, const shg_block *model);
 bool shg_block_has_order(const shg_block *block, shg_order order);
+/* Lists the axes from the largest stride to the smallest. Ties keep their order. */
+void shg_block_sort_axes(const shg_block *block, int *axes);
+/* Sets the strides with which `view` lists the elements of `block` in the same row-major order.
+ * False if there are none, so that a reshape must copy. */
+bool shg_block_reshape(shg_block *view, const shg_block *block);
 
 /* Elements start, start + step, ... of one axis. The step may be zero or negative. */
 void shg_block_narrow(shg_block *block, int dim, int64_t start, int64_t count, int64_t step);

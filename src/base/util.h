@@ -33,6 +33,15 @@ static inline int64_t shg_ceil_div(int64_t a, int64_t b) {
     return a / b + (a % b > 0);
 }
 
+static inline int64_t shg_gcd(int64_t a, int64_t b) {
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 static inline int64_t shg_round_up(int64_t a, int64_t multiple) {
     return shg_ceil_div(a, multiple) * multiple;
 }

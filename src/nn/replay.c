@@ -162,6 +162,7 @@ static shg_tensor run_on_accelerator(shg_replay *replay, const shg_tensor *input
                                      uint64_t signature) {
     enum { NO_GRAPH, NOT_WARM, FACTS };
     shg_ctx *ctx = replay->ctx;
+    shg_compute_all(ctx); /* a graph must not hold the operands of a value that is still deferred */
     bool matches = replay->made.graph && replay->made.signature == signature;
     int64_t worst[FACTS] = {
         [NO_GRAPH] = !matches || !shg_capture_guard_renew(ctx, &replay->made.capture_guard),

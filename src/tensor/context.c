@@ -63,6 +63,18 @@ static void share_settings(shg_ctx *ctx, const shg_ctx_opts *opts) {
     ctx->seed = opts->seed;
 }
 
+/* Fusing changes no communication, so each rank reads its own SHG_FUSE. Smaller ops than the
+ * default take longer to plan than to run. */
+static void set_fusion(shg_ctx *ctx) {
+    enum { MIN_ELEMENTS = 4096 };
+    const char *setting = getenv("SHG_FUSE");
+    bool off = setting && strcmp(setting, "0") == 0, all = setting && strcmp(setting, "all") == 0;
+    if (setting && *setting && !off && !all && strcmp(setting, "1") != 0)
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "open: SHG_FUSE is \"%s\"; use 0, 1 or all", setting);
+    ctx->fusion.min_elements = off || ctx->check_nan ? INT64_MAX : all ? 1 : MIN_ELEMENTS;
+    ctx->fusion.maps_only = !ctx->device.backend->host_memory;
+}
+
 shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *opts, const shg_backend *backend) {
     if (shg_mpi_has_ended() || comm == MPI_COMM_NULL) return NULL;
     shg_start_mpi();
@@ -81,6 +93,7 @@ shg_ctx *shg_open_on(MPI_Comm comm, const shg_ctx_opts *opts, const shg_backend 
     shg_note_caller(&ctx->world, NULL);
     share_settings(ctx, &known);
     open_device(ctx, &known, backend);
+    set_fusion(ctx);
     shg_profile_open(ctx);
     if (shg_agree(&ctx->world)) shg_nccl_open(&ctx->world);
     ctx->opened = shg_consensus_wait(&ctx->world) == SHG_OK;

@@ -35,6 +35,19 @@ typedef struct {
     uint64_t serials;          /* given out as fingerprints */
 } shg_tape;
 
+typedef struct {
+    struct shg_recipe *oldest, *newest;
+    int count;
+} shg_recipe_list;
+
+/* The fusion layer's state. */
+typedef struct {
+    int64_t min_elements; /* of an op that is worth deferring */
+    bool maps_only;       /* the device fuses elementwise ops alone */
+    shg_recipe_list sums, others;
+    uint64_t recipes, marks; /* so far */
+} shg_fusion;
+
 struct shg_ctx {
     shg_world world;
     shg_device device;
@@ -43,6 +56,7 @@ struct shg_ctx {
     uint64_t seed, keys_drawn;
     shg_handles handles;
     shg_tape tape;
+    shg_fusion fusion;
     shg_table layouts, custom_ops;
     int64_t partitions_kept; /* by the last collection */
     shg_owned *owned;

@@ -7,7 +7,7 @@
 
 #include "dist/transport.h"
 
-enum { MAX_ROWS = 256, MAX_DEPTH = 64, MAX_EVENTS = 1 << 17, NAME_SIZE = 48 };
+enum { MAX_ROWS = 256, MAX_DEPTH = 64, MAX_EVENTS = 1 << 17, NAME_SIZE = 96 };
 
 typedef struct {
     double seconds, waited, bytes;
@@ -120,12 +120,19 @@ static void take_largest(table *largest, const table *one) {
 
 static void print_table(table *t) {
     qsort(t->rows, (size_t)t->row_count, sizeof(row), by_falling_time);
-    fprintf(stderr, "%-28s %-9s %9s %12s %12s %14s\n", "op (largest rank's figures)", "pass",
-            "calls", "time ms", "waiting ms", "bytes sent");
+    double seconds = 0;
+    int width = 28;
+    for (const row *r = t->rows; r < t->rows + t->row_count; r++) {
+        seconds += r->total.seconds;
+        width = (int)shg_max_i64(width, (int64_t)strlen(r->name));
+    }
+    fprintf(stderr, "%-*s %-9s %9s %12s %7s %12s %14s\n", width, "op (largest rank's figures)",
+            "pass", "calls", "time ms", "share", "waiting ms", "bytes sent");
     for (const row *r = t->rows; r < t->rows + t->row_count; r++)
-        fprintf(stderr, "%-28s %-9s %9ld %12.3f %12.3f %14.0f\n", r->name,
+        fprintf(stderr, "%-*s %-9s %9ld %12.3f %6.1f%% %12.3f %14.0f\n", width, r->name,
                 r->backward ? "backward" : "forward", (long)r->calls, 1e3 * r->total.seconds,
-                1e3 * r->total.waited, r->total.bytes);
+                seconds > 0 ? 100 * r->total.seconds / seconds : 0, 1e3 * r->total.waited,
+                r->total.bytes);
 }
 
 static void write_track(FILE *trace, const profile *p, int rank) {

@@ -10,7 +10,7 @@ void shg_profile_open(shg_ctx *ctx);
 void shg_profile_close(shg_ctx *ctx);
 
 /* Spans nest, and each is charged what its inner ones are not. Call these only if ctx->profile is
- * set. The name must outlive the context. */
+ * set. */
 void shg_profile_enter(shg_ctx *ctx, const char *name, bool backward);
 void shg_profile_leave(shg_ctx *ctx);
 

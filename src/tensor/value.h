@@ -5,16 +5,30 @@
 #include "shardgrad/tensor.h"
 #include "tensor/context.h"
 
-typedef struct {
-    int refs;
-    shg_buffer *buffer; /* null for a user's memory */
+typedef struct shg_storage {
+    int refs, readers;  /* the readers are the recipes among the references */
+    shg_buffer *buffer; /* null for a user's memory, and while deferred */
     char *base;
+    struct shg_deferred *deferred; /* what will compute its elements, or null */
     bool pinned; /* a reader holds its address, so a writer that shares it must move */
 } shg_storage;
 
+/* The start of a recipe: all that this layer knows of one. See fusion/fusion.h. */
+typedef struct shg_deferred {
+    int expected; /* the readers that are sure to come: the tape, and a backward pass's values */
+    void (*compute)(shg_ctx *ctx, shg_storage *const *storages, int count);
+    void (*destroy)(shg_ctx *ctx, struct shg_deferred *deferred);
+} shg_deferred;
+
 static inline bool shg_is_wrapped(const shg_storage *storage) {
-    return !storage->buffer;
+    return !storage->buffer && !storage->deferred;
 }
+
+/* One reference, or null after failing the context. */
+shg_storage *shg_storage_new(shg_ctx *ctx, size_t bytes);
+void shg_storage_unref(shg_ctx *ctx, shg_storage *storage);
+/* Gives a deferred storage the buffer that holds its elements, and frees its recipe. */
+void shg_storage_fill(shg_ctx *ctx, shg_storage *storage, shg_buffer *buffer);
 
 /* The start of a tape node: all that this layer knows of one. */
 typedef struct shg_origin {
@@ -70,6 +84,9 @@ shg_value *shg_value_new(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *shar
 /* With the axes nested in memory as those of `model` are. */
 shg_value *shg_value_new_like(shg_ctx *ctx, shg_dtype dtype, const shg_sharding *sharding,
                               const shg_block *model);
+/* With the type and strides of `layout`, and no memory yet. It takes over `deferred`. */
+shg_value *shg_value_defer(shg_ctx *ctx, const shg_sharding *sharding, const shg_block *layout,
+                           shg_deferred *deferred);
 /* Over a user's memory. */
 shg_value *shg_value_wrap(shg_ctx *ctx, const shg_sharding *sharding, const shg_block *block);
 /* The same elements, off the tape: shared, or copied if they lie in a user's memory. */
@@ -84,11 +101,20 @@ static inline shg_value *shg_value_ref(shg_value *value) {
 void shg_value_unref(shg_ctx *ctx, shg_value *value);
 void shg_origin_unref(shg_ctx *ctx, shg_origin *origin);
 
-shg_block shg_value_block(const shg_ctx *ctx, const shg_value *value);
+/* This rank's block. A deferred value is computed first; if that fails, the block has no data. */
+shg_block shg_value_block(shg_ctx *ctx, const shg_value *value);
+/* The same without computing it. A deferred value's `data` is then good only for making views. */
+shg_block shg_value_layout(const shg_ctx *ctx, const shg_value *value);
+
+/* Says that `change` more readers are sure to come, so that a costly value is stored for them. */
+static inline void shg_value_expect(const shg_value *value, int change) {
+    if (value && value->storage->deferred) value->storage->deferred->expected += change;
+}
+
 /* Gives the value dense memory of its own, with the same elements. It may fail. */
 bool shg_value_move_to_copy(shg_ctx *ctx, shg_value *value);
-/* Call this before writing in place. Values that share the memory move to a copy, and the tape will
- * refuse to use what it saved of this one. It may allocate, and so fail. */
+/* Call this before writing in place. Values and recipes that share the memory move to a copy, and
+ * the tape will refuse to use what it saved of this one. It may allocate, and so fail. */
 bool shg_value_will_change(shg_ctx *ctx, shg_value *value);
 
 /* Whether gradients flow to it. */

@@ -9,7 +9,7 @@ static shg_tensor noise(shg_ctx *ctx, shg_dims shape, const shg_layout *layout, 
 
 static shg_tensor jittered(shg_ctx *ctx, shg_dims grid, const shg_layout *layout, double scale) {
     shg_tensor lattice = shg_lattice(ctx, SHG_F64, grid, layout);
-    return shg_add(lattice, noise(ctx, shg_shape(lattice), layout, scale));
+    return computed(shg_add(lattice, noise(ctx, shg_shape(lattice), layout, scale)));
 }
 
 static void the_lattice_keeps_its_axes_in_order(void **state) {

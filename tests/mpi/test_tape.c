@@ -1,5 +1,6 @@
 /* Recording, backward passes and recomputation. */
 #include "support/harness.h"
+#include "tensor/context.h"
 
 static shg_tensor one_to_four(shg_ctx *ctx) {
     return tensor_of(ctx, SHG_DIMS(4), shg_split(ctx, SHG_DIMS(0)), VALUES(1, 2, 3, 4));
@@ -170,8 +171,13 @@ static void recomputing_keeps_only_inputs_and_changes_nothing(void **state) {
                  run_layers(plain, LAYERS, false, &held[0], &runs[0]), 0);
     assert_int_equal(runs[1], 2 * runs[0]);
     assert_in_range(held[1], (LAYERS + 1) * field, (LAYERS + 1.1) * field);
-    assert_true(held[0] > 4 * held[1]);
     assert_int_equal(shg_next_key(plain), shg_next_key(thrifty));
+    /* Fusion recomputes too, so the saving is against a tape without it. */
+    shg_ctx *unfused = open_test_context(MPI_COMM_WORLD, NULL);
+    unfused->fusion.min_elements = INT64_MAX;
+    run_layers(unfused, LAYERS, false, &held[0], &runs[0]);
+    assert_true(held[0] > 4 * held[1]);
+    shg_close(unfused);
     shg_close(thrifty);
 }
 

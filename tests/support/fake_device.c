@@ -1,4 +1,5 @@
 #include "support/fake_device.h"
+#include "kernels/fused/kernel.h"
 #include "kernels/reduce/kernel.h"
 #include "kernels/scan/kernel.h"
 
@@ -151,7 +152,9 @@ static work *deferred(shg_device *device, work w, const void *items, size_t item
 }
 
 /* A real recording copies a kernel's parameters at launch, so this one must know their sizes. */
-static size_t params_size(const shg_kernel *kernel) {
+static size_t params_size(const shg_kernel *kernel, const void *params) {
+    if (kernel == &shg_kernel_fused)
+        return shg_fused_params_size(((const shg_fused_params *)params)->op_count);
     static const struct {
         const shg_kernel *kernel;
         size_t size;
@@ -185,7 +188,7 @@ static shg_status fake_launch(shg_device *device, const shg_kernel *kernel, cons
 #endif
     work *w = deferred(device, (work){.kernel = kernel, .count = count}, blocks, sizeof *blocks);
     if (!w) return run_kernel(device, kernel, blocks, count, params);
-    if (params) w->params = copy_of(params, params_size(kernel));
+    if (params) w->params = copy_of(params, params_size(kernel, params));
     return SHG_OK;
 }
 

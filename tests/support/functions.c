@@ -1,7 +1,7 @@
 #include "support/functions.h"
 
 shg_tensor draw(shg_ctx *ctx, shg_dtype dtype, shg_dims shape, const shg_layout *layout) {
-    return shg_mul_scalar(shg_normal(ctx, dtype, shape, layout, shg_next_key(ctx)), 0.5);
+    return computed(shg_mul_scalar(shg_normal(ctx, dtype, shape, layout, shg_next_key(ctx)), 0.5));
 }
 
 shg_tensor draw_leaf(shg_ctx *ctx, shg_dtype dtype, shg_dims shape, const shg_layout *layout) {

@@ -75,6 +75,11 @@ shg_tensor tensor_of(shg_ctx *ctx, shg_dims shape, const shg_layout *layout, con
     return shg_from_global(ctx, SHG_F64, shape, layout, values);
 }
 
+shg_tensor computed(shg_tensor x) {
+    shg_block_of(x, NULL);
+    return x;
+}
+
 shg_tensor pull_back(shg_tensor y, shg_tensor x, shg_tensor cotangent) {
     shg_tensor grad;
     shg_grads(y, &x, 1, &grad, SHG_OPTS(shg_grads_opts, .cotangent = cotangent));

@@ -31,6 +31,8 @@ const shg_layout *split_as(shg_ctx *ctx, int dim, shg_dims sizes);
 shg_tensor tensor_of(shg_ctx *ctx, shg_dims shape, const shg_layout *layout, const double *values,
                      int64_t count);
 
+/* Computes `x` if fusion has deferred it, so that a memory bound leaves it out. Returns `x`. */
+shg_tensor computed(shg_tensor x);
 /* The gradient of `x` when that of `y` is `cotangent`. */
 shg_tensor pull_back(shg_tensor y, shg_tensor x, shg_tensor cotangent);
 /* The bytes that all ranks together have sent. It then resets the counters. */

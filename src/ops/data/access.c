@@ -58,7 +58,8 @@ shg_status shg_to_global(shg_tensor x, void *data, size_t bytes) {
 shg_status shg_block_of(shg_tensor x, shg_block *block) {
     const shg_value *value = shg_get(x, "block_of");
     /* After a failure, an empty block: loops over it do nothing. */
-    if (block) *block = value ? shg_value_block(x.ctx, value) : (shg_block){.ndim = 1};
+    shg_block own = value ? shg_value_block(x.ctx, value) : (shg_block){0};
+    if (block) *block = value && !shg_failed(x.ctx) ? own : (shg_block){.ndim = 1};
     return shg_status_of(x.ctx);
 }
 
@@ -107,6 +108,8 @@ shg_status shg_copy(shg_tensor to, shg_tensor from) {
     source = shg_get(shg_to_sharding(from, &target->sharding), "copy");
     shg_note_name(&ctx->world, "copy");
     shg_note_call(&ctx->world, shg_sharding_hash(target->dtype, &target->sharding));
+    if (source)
+        shg_value_block(ctx, source); /* computing it may fail, so do that before agreeing */
     if (source && shg_value_will_change(ctx, target) && shg_agree(&ctx->world)) {
         shg_block blocks[] = {shg_value_block(ctx, target), shg_value_block(ctx, source)};
         shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);

@@ -40,8 +40,9 @@ static void mul_vjp(shg_vjp *back) {
 
 /* A real factor goes second, where the kernel takes it as it is. */
 shg_tensor shg_mul(shg_tensor a, shg_tensor b) {
-    static const shg_map_op op = {{"mul", mul_rule, shg_map_forward, .vjp = mul_vjp},
-                                  .fn = SHG_MAP_MUL};
+    static const shg_map_op op = {
+        {"mul", mul_rule, shg_map_forward, .vjp = mul_vjp, .defer = shg_map_defer},
+        .fn = SHG_MAP_MUL};
     const shg_value *second = shg_peek(b);
     bool swap = second && shg_is_complex(second->dtype) && !shg_is_complex(shg_dtype_of(a));
     return swap ? shg_map2(&op, b, a) : shg_map2(&op, a, b);
@@ -59,8 +60,9 @@ static void div_vjp(shg_vjp *back) {
 }
 
 shg_tensor shg_div(shg_tensor a, shg_tensor b) {
-    static const shg_map_op op = {{"div", div_rule, shg_map_forward, .vjp = div_vjp},
-                                  .fn = SHG_MAP_DIV};
+    static const shg_map_op op = {
+        {"div", div_rule, shg_map_forward, .vjp = div_vjp, .defer = shg_map_defer},
+        .fn = SHG_MAP_DIV};
     return shg_map2(&op, a, b);
 }
 
@@ -105,9 +107,9 @@ static bool is_integer(shg_tensor x) {
 }
 
 shg_tensor shg_remainder(shg_tensor a, shg_tensor b) {
-    static const shg_map_op op = {
-        {"remainder", remainder_rule, shg_map_forward, .vjp = remainder_vjp},
-        .fn = SHG_MAP_REMAINDER};
+    static const shg_map_op op = {{"remainder", remainder_rule, shg_map_forward,
+                                   .vjp = remainder_vjp, .defer = shg_map_defer},
+                                  .fn = SHG_MAP_REMAINDER};
     /* An integer has no NaN to show for a division by zero. */
     if (is_integer(a) && is_integer(b)) {
         shg_scope_begin(b.ctx);

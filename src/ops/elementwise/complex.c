@@ -82,8 +82,9 @@ static void sign_vjp(shg_vjp *back) {
 }
 
 shg_tensor shg_sign(shg_tensor x) {
-    static const shg_map_op op = {{"sign", sign_rule, shg_map_forward, .vjp = sign_vjp},
-                                  .fn = SHG_MAP_SIGN};
+    static const shg_map_op op = {
+        {"sign", sign_rule, shg_map_forward, .vjp = sign_vjp, .defer = shg_map_defer},
+        .fn = SHG_MAP_SIGN};
     return shg_map1(&op, x);
 }
 

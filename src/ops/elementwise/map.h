@@ -20,7 +20,8 @@ void shg_map_forward(shg_call *call);
 #define SHG_MAP_OP(op_name, map_fn, op_vjp, ...)                                                   \
     {                                                                                              \
         .fn = (map_fn), .op.name = (op_name), .op.rule = shg_map_rule,                             \
-        .op.forward = shg_map_forward, .op.vjp = (op_vjp), .op.saves = __VA_ARGS__                 \
+        .op.forward = shg_map_forward, .op.defer = shg_map_defer, .op.vjp = (op_vjp),              \
+        .op.saves = __VA_ARGS__                                                                    \
     }
 
 /* Applies the op, with the scalar parameters a and b. */

@@ -32,6 +32,19 @@ static bool grad_rule(shg_call *call) {
     return true;
 }
 
+static void grad_defer(const shg_call *call, shg_value *const *in, shg_value **out) {
+    if (in[FROM_MODES] || ((const grad_attrs *)call->attrs)->gelu) return;
+    shg_result results[GRAD_OUTPUTS];
+    for (int o = 0; o < GRAD_OUTPUTS; o++) results[o] = shg_result_of(call, o);
+    if (call->out[GRAD_WEIGHT].present)
+        out[GRAD_WEIGHT] = shg_defer_channel_outer(&results[GRAD_WEIGHT], in[FROM_GY], in[FROM_X]);
+    if (call->out[GRAD_BIAS].present)
+        out[GRAD_BIAS] = shg_defer_channel_sum(&results[GRAD_BIAS], in[FROM_GY]);
+    if (call->out[GRAD_X].present)
+        out[GRAD_X] =
+            shg_defer_channel_product(&results[GRAD_X], in[FROM_GY], in[FROM_WEIGHT], true, NULL);
+}
+
 static void grad_forward(shg_call *call) {
     bool gelu = ((const grad_attrs *)call->attrs)->gelu;
     shg_spectral_params params = shg_spectral_params_of(&call->in[FROM_X].sharding, false, gelu);
@@ -49,6 +62,7 @@ shg_tensor shg_pointwise_weight_grad(shg_tensor gy, shg_tensor x) {
     static const shg_op op = {.name = "pointwise_weight_grad",
                               .rule = grad_rule,
                               .forward = grad_forward,
+                              .defer = grad_defer,
                               .vjp = weight_grad_vjp,
                               .saves = SHG_SAVE_INPUTS,
                               .optional = 1U << FROM_MODES | 1U << FROM_WEIGHT};
@@ -114,6 +128,7 @@ static void fused_vjp(shg_vjp *back, shg_tensor gy, bool gelu) {
     static const shg_op op = {.name = "block_grad",
                               .rule = grad_rule,
                               .forward = grad_forward,
+                              .defer = grad_defer,
                               .optional = 1U << FROM_MODES | 1U << FROM_WEIGHT};
     shg_tensor inputs[GRAD_INPUTS] = {gy, modes_backward(back, gy, SHG_NONE), back->x[X],
                                       back->needs[X] ? back->x[WEIGHT] : SHG_NONE};
@@ -128,10 +143,16 @@ static void block_vjp(shg_vjp *back) {
     (back->recording ? recorded_vjp : fused_vjp)(back, gy, *(const bool *)back->attrs);
 }
 
+static void pointwise_defer(const shg_call *call, shg_value *const *in, shg_value **out) {
+    shg_result result = shg_result_of(call, 0);
+    out[0] = shg_defer_channel_product(&result, in[X], in[WEIGHT], false, in[BIAS]);
+}
+
 shg_tensor shg_pointwise(shg_tensor x, shg_tensor weight, shg_tensor bias) {
     static const shg_op op = {.name = "pointwise",
                               .rule = block_rule,
                               .forward = block_forward,
+                              .defer = pointwise_defer,
                               .vjp = block_vjp,
                               .optional = ~(1U << X | 1U << WEIGHT)};
     shg_ctx *ctx = x.ctx ? x.ctx : weight.ctx;

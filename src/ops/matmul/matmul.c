@@ -42,6 +42,15 @@ static void matmul_forward(shg_call *call) {
     shg_launch(call, &shg_kernel_matmul, NULL);
 }
 
+static void matmul_defer(const shg_call *call, shg_value *const *in, shg_value **out) {
+    shg_result result = shg_result_of(call, 0);
+    int ndim = result.sharding->ndim;
+    shg_product_labels labels = {0};
+    for (int d = 0; d < ndim; d++) labels.of[0][d] = labels.of[1][d] = labels.of[2][d] = d;
+    labels.of[0][ndim - 1] = labels.of[1][ndim - 2] = SHG_MAX_DIMS;
+    out[0] = shg_defer_product(&result, in[0], in[1], &labels);
+}
+
 static void matmul_vjp(shg_vjp *back) {
     shg_tensor g = shg_reduce_partial(back->gy[0]);
     for (int i = 0; i < 2; i++) {
@@ -56,7 +65,8 @@ static void matmul_vjp(shg_vjp *back) {
     }
 }
 
-static const shg_op matmul_op = {"matmul", matmul_rule, matmul_forward, .vjp = matmul_vjp};
+static const shg_op matmul_op = {"matmul", matmul_rule, matmul_forward, .vjp = matmul_vjp,
+                                 .defer = matmul_defer};
 
 /* The product of a real and a complex operand, which have as many axes. It is an einsum, as that
  * does not promote the real one. None if the shapes do not fit, for the op to refuse. */

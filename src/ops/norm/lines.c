@@ -30,8 +30,26 @@ static void lines_forward(shg_call *call) {
     shg_world_launch(call->world, &shg_kernel_norm_lines, blocks, SHG_LINES_BLOCKS, call->attrs);
 }
 
+static void lines_defer(const shg_call *call, shg_value *const *in, shg_value **out) {
+    const shg_lines_params *p = call->attrs;
+    shg_result results[GRAD];
+    for (int o = 0; o < call->output_count; o++) results[o] = shg_result_of(call, o);
+    if (p->softmax) {
+        out[0] = shg_defer_rows(results, p->backward ? SHG_FUSED_SOFTMAX_GRAD : SHG_FUSED_SOFTMAX,
+                                p->dim, in[X], in[GRAD], 0);
+    } else if (!p->backward) {
+        out[0] = shg_defer_layer_norm(results, p->dim, p->eps, in[X], in[WEIGHT], in[BIAS]);
+    } else {
+        out[X] =
+            shg_defer_layer_norm_grad(&results[X], p->dim, p->eps, in[X], in[WEIGHT], in[GRAD]);
+        if (in[WEIGHT])
+            out[WEIGHT] = shg_defer_gain_grad(&results[WEIGHT], p->dim, p->eps, in[X], in[GRAD]);
+        if (in[BIAS]) out[BIAS] = shg_defer_sum(&results[BIAS], in[GRAD], 1);
+    }
+}
+
 #define BACKWARD(text)                                                                             \
-    { text, lines_rule, lines_forward, .optional = 1U << WEIGHT | 1U << BIAS }
+    { text, lines_rule, lines_forward, .defer = lines_defer, .optional = 1U << WEIGHT | 1U << BIAS }
 
 static void lines_vjp(shg_vjp *back) {
     static const shg_op fused[] = {BACKWARD("layer_norm"), BACKWARD("softmax")};
@@ -56,12 +74,14 @@ const shg_op shg_layer_norm_op = {.name = "layer_norm",
                                   .rule = lines_rule,
                                   .forward = lines_forward,
                                   .vjp = lines_vjp,
+                                  .defer = lines_defer,
                                   .saves = SHG_SAVE_INPUTS,
                                   .optional = 1U << WEIGHT | 1U << BIAS};
 const shg_op shg_softmax_op = {.name = "softmax",
                                .rule = lines_rule,
                                .forward = lines_forward,
                                .vjp = lines_vjp,
+                               .defer = lines_defer,
                                .saves = SHG_SAVE_OUTPUT(0)};
 
 shg_tensor shg_softmax_gradient(shg_tensor y, shg_tensor gy, int dim) {

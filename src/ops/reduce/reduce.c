@@ -48,6 +48,11 @@ static void sum_forward(shg_call *call) {
     shg_launch(call, &shg_kernel_reduce, &((const reduction *)call->attrs)->params);
 }
 
+static void sum_defer(const shg_call *call, shg_value *const *in, shg_value **out) {
+    shg_result result = shg_result_of(call, 0);
+    out[0] = shg_defer_sum(&result, in[0], ((const reduction *)call->attrs)->params.scale);
+}
+
 static void sum_vjp(shg_vjp *back) {
     double scale = ((const reduction *)back->attrs)->params.scale;
     shg_tensor g = scale == 1 ? back->gy[0] : shg_mul_scalar(back->gy[0], scale);
@@ -108,8 +113,8 @@ static void max_vjp(shg_vjp *back) {
     back->gx[0] = shg_where(wins, share, shg_scalar_like(share, 0));
 }
 
-static const shg_op sum_op = {"sum", sum_rule, sum_forward, .vjp = sum_vjp};
-static const shg_op mean_op = {"mean", mean_rule, sum_forward, .vjp = sum_vjp};
+static const shg_op sum_op = {"sum", sum_rule, sum_forward, .vjp = sum_vjp, .defer = sum_defer};
+static const shg_op mean_op = {"mean", mean_rule, sum_forward, .vjp = sum_vjp, .defer = sum_defer};
 static const shg_op max_op = {"max", max_rule, max_forward, max_vjp,
                               .saves = SHG_SAVE_INPUTS | SHG_SAVE_OUTPUT(0)};
 

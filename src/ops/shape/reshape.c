@@ -1,14 +1,5 @@
-/* Reshaping and permuting: views, unless a partition has to move first. */
+/* Reshaping and permuting: views, unless a partition has to move or the strides do not allow it. */
 #include "autograd/op.h"
-
-static int64_t gcd(int64_t a, int64_t b) {
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
 
 static int64_t count_after(const shg_sharding *sharding, int dim) {
     return shg_product(sharding->shape + dim + 1, sharding->ndim - dim - 1);
@@ -28,7 +19,7 @@ static int counterpart(const shg_sharding *in, int dim, const shg_sharding *out,
 static void carry_partition(shg_world *world, shg_sharding *in, int dim, shg_sharding *out,
                             int out_dim) {
     int64_t in_row = count_after(in, dim), out_row = count_after(out, out_dim);
-    int64_t common = gcd(in_row, out_row), granule = out_row / common;
+    int64_t common = shg_gcd(in_row, out_row), granule = out_row / common;
     for (int p = 0; in->partitions[dim] && p < in->partitions[dim]->parts; p++)
         if (in->partitions[dim]->offsets[p] % granule != 0)
             in->partitions[dim] =
@@ -61,10 +52,6 @@ static bool only_splits(const shg_sharding *in, const shg_sharding *out) {
     return true;
 }
 
-static bool only_ones_differ(const shg_sharding *in, const shg_sharding *out) {
-    return only_splits(in, out) && only_splits(out, in);
-}
-
 static bool reshape_rule(shg_call *call) {
     const shg_dims *shape = call->attrs;
     shg_spec *in = &call->in[0], *out = &call->out[0];
@@ -73,23 +60,25 @@ static bool reshape_rule(shg_call *call) {
     out->sharding.partial = in->sharding.partial;
     if (shg_sharding_sharded(&in->sharding))
         carry_partitions(call->world, &in->sharding, &out->sharding);
-    if (only_ones_differ(&in->sharding, &out->sharding)) in->order = SHG_ORDER_ANY;
     return true;
 }
 
+static bool reshape_can_view(const shg_call *call) {
+    shg_block view =
+        shg_sharding_block(&call->out[0].sharding, &call->world->mesh, call->in[0].dtype);
+    return shg_block_reshape(&view, &call->blocks[1]);
+}
+
 static void reshape_forward(shg_call *call) {
-    const shg_sharding *in = &call->in[0].sharding, *out = &call->out[0].sharding;
-    for (int d = 0; call->in[0].order == SHG_ORDER_ANY && d < in->ndim; d++)
-        if (in->shape[d] != 1)
-            call->blocks[0].strides[counterpart(in, d, out, 0)] = call->blocks[1].strides[d];
+    shg_block_reshape(&call->blocks[0], &call->blocks[1]);
 }
 
 static void reshape_vjp(shg_vjp *back) {
     back->gx[0] = shg_reshape(back->gy[0], shg_sharding_shape(&back->in[0].sharding));
 }
 
-static const shg_op reshape_op = {"reshape", reshape_rule, reshape_forward, reshape_vjp,
-                                  .view = true};
+static const shg_op reshape_op = {"reshape",   reshape_rule, reshape_forward,
+                                  reshape_vjp, .view = true, .can_view = reshape_can_view};
 
 static bool complete_shape(shg_ctx *ctx, const shg_sharding *in, shg_dims *shape) {
     shg_dims given = *shape;
