@@ -1,5 +1,5 @@
 # The MPI tests and the conformance cases again, on the fake device with staged traffic. The tests
-# that cover each kind of traffic also run with direct links, on a mesh of two axes.
+# that cover each kind of traffic also run with the stand-in for NCCL, on a mesh of two axes.
 # Where there is a GPU, they all run on it too.
 if(SHG_WITH_CUDA)
   execute_process(COMMAND nvidia-smi -L OUTPUT_VARIABLE gpus ERROR_QUIET)
@@ -10,7 +10,7 @@ function(shg_add_device_tests name)
   if(gpus MATCHES "GPU 0")
     shg_add_test(${name}.cuda RANKS 2 ENVIRONMENT SHG_TEST_DEVICE=cuda COMMAND ${ARGN})
   endif()
-  if(name MATCHES "^test_(errors|fft|halo|index|replay|tape)$")
+  if(name MATCHES "^test_(collectives|errors|fft|halo|index|replay|tape)$")
     shg_add_test(${name}.fake-linked RANKS 4 ENVIRONMENT SHG_TEST_DEVICE=fake-linked
                  COMMAND ${ARGN})
   endif()
@@ -37,5 +37,10 @@ if(TARGET shg-conformance)
   endforeach()
 endif()
 
-# One rank has no traffic, so it records its steps without links.
+# An all-to-all needs a larger group.
+shg_add_test(test_collectives RANKS 6 COMMAND $<TARGET_FILE:test_collectives>)
+shg_add_test(test_collectives.fake RANKS 6 ENVIRONMENT SHG_TEST_DEVICE=fake
+             COMMAND $<TARGET_FILE:test_collectives>)
+
+# One rank has no traffic, so it records its steps without NCCL.
 shg_add_test(test_replay.fake RANKS 1 ENVIRONMENT SHG_TEST_DEVICE=fake COMMAND $<TARGET_FILE:test_replay>)

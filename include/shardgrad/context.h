@@ -81,10 +81,10 @@ SHG_API void shg_seed(shg_ctx *ctx, uint64_t seed);
 
 typedef enum {
     SHG_BYTES_SENT = 0, /* tensor data given to other ranks, other than on its way to a file */
-    SHG_MESSAGES_SENT,
-    SHG_BYTES_LIVE, /* tensor and scratch memory in use now */
-    SHG_BYTES_PEAK, /* the most that was in use at once */
-    SHG_BYTES_HELD, /* in use, or pooled for reuse */
+    SHG_MESSAGES_SENT,  /* point-to-point sends, and one for each collective */
+    SHG_BYTES_LIVE,     /* tensor and scratch memory in use now */
+    SHG_BYTES_PEAK,     /* the most that was in use at once */
+    SHG_BYTES_HELD,     /* in use, or pooled for reuse */
     SHG_SYSTEM_ALLOCATIONS
 } shg_counter;
 

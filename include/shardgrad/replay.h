@@ -27,7 +27,8 @@ SHG_API void shg_replay_free(shg_replay *replay);
  *
  * On a GPU the work becomes a CUDA graph after a few runs with inputs of the same shapes, and then
  * holds its working memory until it is freed. A function is called instead for as long as it reads
- * or sends host memory, draws a random key, or leaves a tensor or a gradient behind. */
+ * or sends host memory, asks for a block, draws a random key, or leaves a tensor or a gradient
+ * behind; and always with SHG_GRAPHS=0. */
 SHG_API shg_tensor shg_replay_run(shg_replay *replay, const shg_tensor *inputs, int count);
 
 /* Local. How many runs were replayed, without calling the function. */

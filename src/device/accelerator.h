@@ -13,6 +13,26 @@ typedef struct {
     int64_t bytes;
 } shg_message;
 
+typedef enum { SHG_POINT_TO_POINT, SHG_ALL_GATHER, SHG_REDUCE_SCATTER, SHG_ALL_TO_ALL } shg_pattern;
+
+/* Device memory with a slot for each member of a group, in their order. */
+typedef struct {
+    char *data;
+    const int *counts, *offsets; /* in elements, as is the total */
+    int64_t total;
+} shg_slots;
+
+/* An all-gather sends, and a reduce-scatter receives, only this member's own slot. */
+typedef struct {
+    shg_pattern pattern;
+    shg_dtype dtype; /* not complex */
+    int members, member;
+    shg_slots send, receive;
+} shg_collective;
+
+/* Whether another rank's device has failed. If so, this one is now broken too. */
+typedef bool shg_peer_check(void *arg);
+
 /* NCCL, which moves memory straight between devices. Its work joins the device's queue, and the
  * host does not wait. */
 typedef struct shg_nccl {
@@ -25,6 +45,12 @@ typedef struct shg_nccl {
     void (*transfer)(shg_device *device, void *comm, const shg_message *messages, int count);
     /* In place, for float32, float64 or int64. */
     void (*all_reduce)(shg_device *device, void *comm, void *data, shg_dtype dtype, int64_t count);
+    /* An all-gather or a reduce-scatter. NCCL's all-to-all is a group of sends, which `transfer`
+     * is. */
+    void (*collective)(shg_device *device, void *comm, const shg_collective *call);
+    /* Traffic with a device that has failed never ends. So while the host waits for its own device,
+     * it asks this, and NCCL too, and aborts the communicators if either knows of a failure. */
+    void (*watch)(shg_device *device, shg_peer_check *peer_failed, void *arg);
 } shg_nccl;
 
 typedef struct shg_accelerator {

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "dist/nccl.h"
 #include "dist/transport.h"
 
 /* The largest hash and the largest complement agree only if all hashes are equal. */
@@ -71,6 +72,7 @@ static void wait_for_report(shg_world *world) {
 }
 
 shg_status shg_world_fail(shg_world *world, shg_status status, const char *format, ...) {
+    shg_nccl_give_notice(world);
     if (world->status != SHG_OK) return world->status;
     shg_failure failure = {.status = (int32_t)status, .rank = world->mesh.rank};
     va_list args;

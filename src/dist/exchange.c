@@ -186,6 +186,12 @@ static void exchange_boxes(shg_world *world, const shg_exchange *e, const shg_bl
                            const shg_block *from) {
     const shg_plan *plan = cached_plan(world, e);
     if (!plan) return;
+    bool native = plan->pattern == SHG_ALL_TO_ALL ? !world->transport.nccl
+                                                  : plan->pattern != SHG_POINT_TO_POINT;
+    if (native && !e->overlap) {
+        shg_exchange_by_collective(world, plan, to, from);
+        return;
+    }
     job j = {world, e,    plan,
              to,    from, shg_host_alloc(world, (size_t)plan->message_count * sizeof(shg_message))};
     if (!j.wire) return;

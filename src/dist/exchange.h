@@ -53,7 +53,7 @@ static inline const shg_sharding *shg_map_source(const shg_exchange *exchange) {
 }
 
 /* Fills this rank's block `to` from the ranks' blocks `from`, for any placements and strides. Sums
- * are taken in a fixed order. It communicates only if some rank needs to. */
+ * are taken in the same order on every run. It communicates only if some rank needs to. */
 bool shg_run_exchange(shg_world *world, const shg_exchange *exchange, const shg_block *to,
                       const shg_block *from);
 

@@ -27,3 +27,10 @@ bool shg_mesh_is_first(const shg_mesh_view *mesh, shg_axes axes) {
         if (axes >> a & 1 && mesh->coords[a] != 0) return false;
     return true;
 }
+
+int shg_mesh_index(const shg_mesh_view *mesh, shg_axes axes) {
+    int index = 0;
+    for (int a = 0; a < SHG_MAX_MESH; a++)
+        if (axes >> a & 1) index = index * mesh->shape[a] + mesh->coords[a];
+    return index;
+}

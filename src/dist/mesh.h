@@ -18,5 +18,7 @@ shg_axes shg_mesh_axes(const shg_mesh_view *mesh);
 /* The number of ranks along `axes`, and whether this rank is the first of them. */
 int shg_mesh_count(const shg_mesh_view *mesh, shg_axes axes);
 bool shg_mesh_is_first(const shg_mesh_view *mesh, shg_axes axes);
+/* This rank's place among them, in row-major order. */
+int shg_mesh_index(const shg_mesh_view *mesh, shg_axes axes);
 
 #endif

@@ -5,7 +5,49 @@
 
 #include "dist/transport.h"
 
-enum { SMALLEST_STAGING = 1 << 16 };
+enum { SMALLEST_STAGING = 1 << 16, NOTICE_TAG = 1 };
+
+/* A rank that broke on another's notice sends none, since all have had that one. */
+void shg_nccl_give_notice(shg_world *world) {
+    shg_transport *transport = &world->transport;
+    if (!transport->nccl || !world->device->broken || transport->sent_notice ||
+        transport->notices_received > 0)
+        return;
+    transport->sent_notice = true;
+    for (int rank = 0; rank < world->mesh.ranks; rank++) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Isend(world->device->why, SHG_MESSAGE_SIZE, MPI_CHAR, rank, NOTICE_TAG, world->comm,
+                  &request);
+        MPI_Request_free(&request);
+    }
+}
+
+static void receive_notice(shg_world *world) {
+    char cause[SHG_MESSAGE_SIZE];
+    MPI_Status from;
+    MPI_Recv(cause, sizeof cause, MPI_CHAR, MPI_ANY_SOURCE, NOTICE_TAG, world->comm, &from);
+    world->transport.notices_received++;
+    shg_device_fail(world->device, SHG_ERR_DEVICE, "the GPU of rank %d has failed: %s",
+                    from.MPI_SOURCE, cause);
+    world->device->broken = true;
+}
+
+static bool peer_failed(void *arg) {
+    shg_world *world = arg;
+    int ended = 0, arrived = 0;
+    MPI_Finalized(&ended);
+    if (!ended) MPI_Iprobe(MPI_ANY_SOURCE, NOTICE_TAG, world->comm, &arrived, MPI_STATUS_IGNORE);
+    if (arrived) receive_notice(world);
+    return arrived;
+}
+
+void shg_nccl_drain_notices(shg_world *world) {
+    if (!world->transport.nccl) return;
+    int sent = world->transport.sent_notice;
+    MPI_Allreduce(MPI_IN_PLACE, &sent, 1, MPI_INT, MPI_SUM, world->comm);
+    while (world->transport.notices_received < sent) receive_notice(world);
+    if (sent > 0) MPI_Barrier(world->comm); /* before the senders free their text */
+}
 
 static bool has_a_twin(const char *ids, int ranks, int rank) {
     const char *own = ids + (size_t)rank * SHG_DEVICE_ID_BYTES;
@@ -32,11 +74,17 @@ void shg_nccl_open(shg_world *world) {
         if (shg_host_max(world, &unfit, 1) && !unfit) world->transport.nccl = accelerator->nccl;
     }
     free(ids);
-    if (world->transport.nccl) shg_nccl_along(world, shg_mesh_axes(mesh), world->comm);
+    if (!world->transport.nccl) return;
+    world->transport.nccl->watch(world->device, peer_failed, world);
+    shg_nccl_along(world, shg_mesh_axes(mesh), world->comm);
 }
 
 void shg_nccl_close(shg_world *world) {
     shg_device *device = world->device;
+    int ended = 0;
+    MPI_Finalized(&ended);
+    if (world->transport.nccl) device->backend->synchronize(device);
+    if (!ended) shg_nccl_give_notice(world);
     for (int i = 0; i < SHG_LENGTH(world->transport.nccl_comms); i++)
         if (world->transport.nccl_comms[i])
             world->transport.nccl->comm_destroy(device, world->transport.nccl_comms[i]);

@@ -10,6 +10,11 @@
 void shg_nccl_open(shg_world *world);
 void shg_nccl_close(shg_world *world);
 
+/* Local. If the device has broken, tells the ranks that may be waiting for its traffic. */
+void shg_nccl_give_notice(shg_world *world);
+/* Once every rank is closing: receives those that none has read, as MPI requires. */
+void shg_nccl_drain_notices(shg_world *world);
+
 /* The communicator of `group`, the ranks along `axes`, made when first used. Every rank of the
  * world calls it, after an agreement. Null means that the world has failed. */
 void *shg_nccl_along(shg_world *world, shg_axes axes, MPI_Comm group);

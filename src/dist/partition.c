@@ -136,10 +136,7 @@ void shg_sweep_partitions(shg_world *world) {
 }
 
 int shg_partition_part(const shg_partition *partition, const shg_mesh_view *mesh) {
-    int part = 0;
-    for (int a = 0; partition && a < SHG_MAX_MESH; a++)
-        if (partition->axes >> a & 1) part = part * mesh->shape[a] + mesh->coords[a];
-    return part;
+    return partition ? shg_mesh_index(mesh, partition->axes) : 0;
 }
 
 int shg_partition_owner(const shg_partition *partition, int64_t index) {

@@ -178,11 +178,51 @@ static bool stays_in_part(const shg_exchange *e, int dim) {
     return true;
 }
 
-static bool communicates(const shg_exchange *e) {
-    for (int d = 0; d < e->from->ndim; d++)
-        if (shg_partition_axes(e->from->partitions[d]) & ~e->to->partial && !stays_in_part(e, d))
-            return true;
-    return (e->from->partial & ~e->to->partial) != 0;
+static shg_axes axes_crossed(const shg_exchange *e) {
+    shg_axes axes = e->from->partial;
+    for (int d = 0; d < e->from->ndim; d++) {
+        shg_axes own = shg_partition_axes(e->from->partitions[d]);
+        if (own & ~e->to->partial && !stays_in_part(e, d)) axes |= own;
+    }
+    return axes & ~e->to->partial;
+}
+
+static double largest_block(const shg_sharding *sharding) {
+    double count = 1;
+    for (int d = 0; d < sharding->ndim; d++) {
+        int64_t longest = 0;
+        for (int part = 0; part < shg_partition_parts(sharding->partitions[d]); part++) {
+            range own = part_range(sharding, d, part);
+            longest = shg_max_i64(longest, own.end - own.begin);
+        }
+        count *= (double)longest;
+    }
+    return count;
+}
+
+/* A change of layout is regular if each rank along `axes` has something for each of the others. In
+ * the smallest groups, messages do as well as a collective, and need less packing. */
+static shg_pattern pattern_of(const shg_exchange *e, const shg_mesh_view *mesh, shg_axes axes) {
+    enum { FEWEST_FOR_A_TREE = 3, FEWEST_FOR_ALL_TO_ALL = 5 };
+    const double most_elements = 0x1p30; /* MPI counts their real parts in an int */
+    shg_axes summed = axes & e->from->partial, copied = axes & ~shg_sharding_sharded(e->to);
+    int members = shg_mesh_count(mesh, axes);
+    if (e->map->dims || e->to->partial & ~e->from->partial || members < FEWEST_FOR_A_TREE)
+        return SHG_POINT_TO_POINT;
+    for (int d = 0; d < e->to->ndim; d++)
+        if (axes & shg_partition_axes(e->from->partitions[d]) &
+            shg_partition_axes(e->to->partitions[d]))
+            return SHG_POINT_TO_POINT;
+    shg_pattern pattern = SHG_ALL_TO_ALL;
+    if (copied == axes && !summed) pattern = SHG_ALL_GATHER;
+    if (summed == axes && !copied) pattern = SHG_REDUCE_SCATTER;
+    double sent = largest_block(e->from), received = largest_block(e->to);
+    if (pattern == SHG_ALL_TO_ALL) {
+        if (members < FEWEST_FOR_ALL_TO_ALL) return SHG_POINT_TO_POINT;
+        sent *= shg_mesh_count(mesh, copied);
+        received *= shg_mesh_count(mesh, summed);
+    }
+    return sent < most_elements && received < most_elements ? pattern : SHG_POINT_TO_POINT;
 }
 
 /* The runs that read or write this rank's blocks. A halo's map has runs for every rank. */
@@ -215,7 +255,9 @@ static shg_plan *plan_folded(const shg_exchange *exchange, const shg_mesh_view *
     planner p = {&own, mesh, plan, !plan || !plan->messages || !known || !map.runs};
     if (!p.out_of_memory) {
         for (size_t i = 0; i < 2 * table; i++) known[i].count = -1;
-        plan->communicates = communicates(exchange);
+        plan->axes = axes_crossed(exchange);
+        plan->communicates = plan->axes != 0;
+        plan->pattern = pattern_of(exchange, mesh, plan->axes);
         plan->adds = (exchange->from->partial & ~exchange->to->partial) != 0;
         for (int peer = 0; peer < mesh->ranks; peer++) {
             add_message(&p, peer, false, known);

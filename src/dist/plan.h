@@ -2,6 +2,7 @@
 #ifndef SHG_DIST_PLAN_H
 #define SHG_DIST_PLAN_H
 
+#include "device/accelerator.h"
 #include "dist/exchange.h"
 
 /* On one axis, `count` elements of the sender's block that go to the receiver's. Indices are local.
@@ -25,8 +26,12 @@ typedef struct {
 } shg_peer_message;
 
 typedef struct {
-    bool communicates; /* some rank does; the same on all */
-    bool adds;         /* an element may get more than one term */
+    /* These three are the same on all ranks. */
+    bool communicates;   /* some rank does */
+    shg_axes axes;       /* along which they do */
+    shg_pattern pattern; /* the collective that suits it, if any */
+
+    bool adds; /* an element may get more than one term */
     int message_count, piece_count, piece_capacity;
     shg_peer_message *messages; /* by rising peer */
     shg_piece *pieces;
@@ -36,5 +41,9 @@ typedef struct {
 /* The plan of the mesh's rank, or null if memory runs out. */
 shg_plan *shg_plan_exchange(const shg_exchange *exchange, const shg_mesh_view *mesh);
 void shg_plan_free(void *plan);
+
+/* Runs a plan that has a pattern. It reports failure by failing the world. */
+void shg_exchange_by_collective(shg_world *world, const shg_plan *plan, const shg_block *to,
+                                const shg_block *from);
 
 #endif

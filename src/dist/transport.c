@@ -8,10 +8,26 @@
 /* MPI counts are ints, so longer data travels in pieces. */
 enum { PIECE_BYTES = 1 << 30 };
 
+/* A rank that is capturing a graph has not yet launched its traffic. If a peer's capture has ended
+ * early, that peer is waiting for the traffic while this rank waits for the peer. So a long wait
+ * ends the capture, which launches it. */
+static void wait_while_capturing(shg_world *world, MPI_Request *request) {
+    const double patience = 1; /* seconds */
+    int done = 0;
+    for (double start = MPI_Wtime(); !done && MPI_Wtime() - start < patience; sched_yield())
+        MPI_Test(request, &done, MPI_STATUS_IGNORE);
+    if (done) return;
+    shg_device *device = world->device;
+    device->host_turns++;
+    device->backend->accelerator->forget(device, device->backend->accelerator->finish(device));
+}
+
 void shg_wait(shg_world *world, MPI_Request *requests, int count) {
     double start = MPI_Wtime();
     for (int i = 0; i < count; i++) {
         int done = 0;
+        if (world->transport.nccl && world->device->pool.pinned)
+            wait_while_capturing(world, &requests[i]);
         while (world->transport.crowded && !done) {
             MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
             if (!done) sched_yield();
@@ -119,12 +135,16 @@ bool shg_transfer_while(shg_world *world, const shg_message *messages, int count
 static MPI_Comm group_along(shg_world *world, shg_axes axes) {
     if (world->transport.groups[axes] == MPI_COMM_NULL) {
         const shg_mesh_view *mesh = &world->mesh;
-        int colour = 0;
-        for (int a = 0; a < SHG_MAX_MESH; a++)
-            colour = colour * mesh->shape[a] + (axes >> a & 1 ? 0 : mesh->coords[a]);
-        MPI_Comm_split(world->comm, colour, mesh->rank, &world->transport.groups[axes]);
+        MPI_Comm_split(world->comm, shg_mesh_index(mesh, ~axes), mesh->rank,
+                       &world->transport.groups[axes]);
     }
     return world->transport.groups[axes];
+}
+
+/* For a type that is not complex. */
+static MPI_Datatype mpi_type(shg_dtype dtype) {
+    if (shg_is_real(dtype)) return shg_is_double(dtype) ? MPI_DOUBLE : MPI_FLOAT;
+    return dtype == SHG_I64 ? MPI_INT64_T : MPI_BYTE;
 }
 
 /* The blocking form has the better algorithms, but only the other one can yield. */
@@ -145,7 +165,7 @@ static void reduce_piece(shg_world *world, MPI_Comm group, void *data, int count
 static void reduce_by_mpi(shg_world *world, MPI_Comm group, void *data, char *staging,
                           shg_dtype dtype, int64_t bytes) {
     shg_device *device = world->device;
-    MPI_Datatype type = dtype == SHG_I64 ? MPI_INT64_T : dtype == SHG_F64 ? MPI_DOUBLE : MPI_FLOAT;
+    MPI_Datatype type = mpi_type(dtype);
     if (staging) device->backend->download(device, staging, data, (size_t)bytes);
     for (int64_t at = 0; at < bytes; at += PIECE_BYTES)
         reduce_piece(world, group, (staging ? staging : (char *)data) + at,
@@ -172,6 +192,77 @@ bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype
     world->traffic.bytes += 2 * bytes * (ranks - 1) / ranks;
     world->traffic.messages += bytes > 0;
     world->traffic.collectives += bytes > 0;
+    return true;
+}
+
+/* Null for `request` asks for the blocking form. */
+static void start_collective(const shg_collective *c, MPI_Comm group, MPI_Request *request) {
+    const shg_slots *out = &c->send, *in = &c->receive;
+    MPI_Datatype type = mpi_type(c->dtype);
+    int own = out->counts[c->member];
+    if (c->pattern == SHG_ALL_GATHER && request)
+        MPI_Iallgatherv(out->data, own, type, in->data, in->counts, in->offsets, type, group,
+                        request);
+    else if (c->pattern == SHG_ALL_GATHER)
+        MPI_Allgatherv(out->data, own, type, in->data, in->counts, in->offsets, type, group);
+    else if (c->pattern == SHG_REDUCE_SCATTER && request)
+        MPI_Ireduce_scatter(out->data, in->data, out->counts, type, MPI_SUM, group, request);
+    else if (c->pattern == SHG_REDUCE_SCATTER)
+        MPI_Reduce_scatter(out->data, in->data, out->counts, type, MPI_SUM, group);
+    else if (request)
+        MPI_Ialltoallv(out->data, out->counts, out->offsets, type, in->data, in->counts,
+                       in->offsets, type, group, request);
+    else
+        MPI_Alltoallv(out->data, out->counts, out->offsets, type, in->data, in->counts, in->offsets,
+                      type, group);
+}
+
+static void collective_by_mpi(shg_world *world, MPI_Comm group, const shg_collective *call,
+                              char *staging) {
+    shg_device *device = world->device;
+    size_t unit = (size_t)shg_dtype_size(call->dtype), sent = (size_t)call->send.total * unit;
+    shg_collective on_host = *call;
+    if (staging) {
+        on_host.send.data = staging;
+        on_host.receive.data = staging + sent;
+        device->backend->download(device, staging, call->send.data, sent);
+    }
+    MPI_Request request = MPI_REQUEST_NULL;
+    double start = MPI_Wtime();
+    start_collective(&on_host, group, world->transport.crowded ? &request : NULL);
+    world->traffic.seconds_waited += MPI_Wtime() - start;
+    shg_wait(world, &request, 1);
+    if (staging)
+        device->backend->upload(device, call->receive.data, on_host.receive.data,
+                                (size_t)call->receive.total * unit);
+}
+
+/* The elements that the messages which this collective replaces would hold. */
+static int64_t elements_sent(const shg_collective *call) {
+    if (call->pattern == SHG_ALL_GATHER) return call->send.total * (call->members - 1);
+    int64_t count = 0;
+    for (int m = 0; m < call->members; m++) count += m == call->member ? 0 : call->send.counts[m];
+    return count;
+}
+
+bool shg_run_collective(shg_world *world, shg_axes axes, const shg_collective *call) {
+    int64_t unit = shg_dtype_size(call->dtype);
+    char *staging = shg_staging_for(world, (call->send.total + call->receive.total) * unit);
+    if (!shg_agree(world)) return false;
+    MPI_Comm group = group_along(world, axes);
+    void *comm = world->transport.nccl ? shg_nccl_along(world, axes, group) : NULL;
+    if (world->transport.nccl && !comm) return false;
+    /* Every member knows these totals. */
+    if ((call->pattern == SHG_ALL_GATHER && call->receive.total == 0) ||
+        (call->pattern == SHG_REDUCE_SCATTER && call->send.total == 0))
+        return true;
+    if (comm)
+        world->transport.nccl->collective(world->device, comm, call);
+    else
+        collective_by_mpi(world, group, call, staging);
+    world->traffic.bytes += elements_sent(call) * unit;
+    world->traffic.messages++;
+    world->traffic.collectives++;
     return true;
 }
 

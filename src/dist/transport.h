@@ -23,6 +23,9 @@ bool shg_transfer_while(shg_world *world, const shg_message *messages, int count
 /* Sums dense device memory, in place, over the ranks along `axes`. */
 bool shg_all_reduce(shg_world *world, shg_axes axes, void *data, shg_dtype dtype, int64_t count);
 
+/* Among the ranks along `axes`. */
+bool shg_run_collective(shg_world *world, shg_axes axes, const shg_collective *call);
+
 /* For sizes and other small facts in host memory. They are not counted as bytes sent. */
 bool shg_host_all_gather(shg_world *world, const void *mine, int bytes, void *all);
 bool shg_host_all_to_all(shg_world *world, const int64_t *for_each, int64_t *from_each);

@@ -5,6 +5,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "dist/nccl.h"
+
 /* The shape asked for, or the communicator's Cartesian one, or a line. Returns its length. */
 static int requested_shape(MPI_Comm comm, const int32_t *mesh, int *shape) {
     int ndim = SHG_MAX_MESH, topology = MPI_UNDEFINED, unused[2][SHG_MAX_MESH];
@@ -102,6 +104,7 @@ void shg_world_close(shg_world *world) {
     MPI_Finalized(&finalized);
     if (finalized) return;
     shg_consensus_finalize(world);
+    shg_nccl_drain_notices(world);
     shg_consensus_close(&world->consensus);
     for (int i = 0; i < SHG_LENGTH(world->transport.groups); i++)
         if (world->transport.groups[i] != MPI_COMM_NULL) MPI_Comm_free(&world->transport.groups[i]);

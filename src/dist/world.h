@@ -12,6 +12,8 @@ typedef struct {
     bool crowded;                       /* more ranks than cores, so waits must yield */
     const struct shg_nccl *nccl;        /* null unless device memory travels by NCCL */
     void *nccl_comms[1 << SHG_MAX_MESH];
+    bool sent_notice; /* that the device has failed */
+    int notices_received;
     char *staging;
     int64_t staging_bytes;
 } shg_transport;

@@ -171,7 +171,7 @@ static void restore(shg_archive *archive, shg_optim *optim, shg_loader *loader,
         for (int i = 0; i < optim->state_count; i++) optim->states[i].started = started[i];
         for (int i = 0; i < optim->params->count; i++)
             if (!optim->params->entries[i].buffer) shg_zero_grad(optim->params->entries[i].tensor);
-        optim->opts = saved->opts;
+        shg_optim_replace_opts(optim, &saved->opts);
         ctx->seed = saved->seed;
         ctx->keys_drawn = saved->keys_drawn;
     }

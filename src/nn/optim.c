@@ -133,6 +133,15 @@ void shg_optim_free(shg_optim *optim) {
     free(optim);
 }
 
+/* A graph is dropped once a handle that it used has gone, so the clock gets a new one. That takes
+ * the slot of the old. */
+void shg_optim_replace_opts(shg_optim *optim, const shg_optim_opts *opts) {
+    optim->opts = *opts;
+    shg_value *clock = shg_value_ref(shg_peek(optim->clock));
+    shg_release(optim->clock);
+    optim->clock = shg_keep(shg_adopt(optim->params->ctx, clock));
+}
+
 shg_optim_state *shg_optim_state_of(shg_optim *optim, const shg_optim_opts *opts, int index) {
     shg_ctx *ctx = optim->params->ctx;
     const shg_value *param = shg_get(optim->params->entries[index].tensor, optim->name);

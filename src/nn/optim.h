@@ -24,6 +24,8 @@ struct shg_optim {
 
 /* Fails the context on a value that is out of range. */
 bool shg_optim_check_opts(shg_ctx *ctx, const char *op, const shg_optim_opts *opts);
+/* Local, and it cannot fail. A graph that has captured the old options is recorded again. */
+void shg_optim_replace_opts(shg_optim *optim, const shg_optim_opts *opts);
 /* The state of entry `index`, with what `opts` needs made and zeroed; or null after a failure. */
 shg_optim_state *shg_optim_state_of(shg_optim *optim, const shg_optim_opts *opts, int index);
 /* Local. Copies the clock's SHG_CLOCK_SIZE values to the host. */

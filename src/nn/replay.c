@@ -16,7 +16,7 @@ typedef struct {
     shg_tensor inputs[SHG_MAX_INPUTS], result; /* where the graph reads and writes */
     shg_buffer *workspace;                     /* and the rest of its memory, as a list */
     shg_capture_guard capture_guard;
-    int64_t bytes_sent, messages_sent;
+    shg_traffic traffic; /* of one run */
 } recording;
 
 struct shg_replay {
@@ -24,6 +24,7 @@ struct shg_replay {
     shg_ctx *ctx;
     shg_replay_fn function;
     void *user;
+    bool forbidden;             /* by SHG_GRAPHS=0 */
     bool running, warmed_up;    /* the latest run could have been recorded */
     uint64_t warm_up_signature; /* and had this signature */
     recording made;
@@ -54,6 +55,7 @@ shg_replay *shg_replay_new(shg_ctx *ctx, shg_replay_fn function, void *user) {
     if (!replay) return NULL;
     *replay =
         (shg_replay){.owned.destroy = destroy, .ctx = ctx, .function = function, .user = user};
+    replay->forbidden = shg_switched_off("SHG_GRAPHS");
     shg_own(ctx, &replay->owned);
     return replay;
 }
@@ -107,7 +109,7 @@ static shg_tensor record(shg_replay *replay, const shg_tensor *inputs, int count
     forget(replay);
     made->signature = replay->warm_up_signature;
     for (int i = 0; i < count; i++) made->inputs[i] = shg_keep(copy_of(inputs[i]));
-    int64_t bytes_before = ctx->world.traffic.bytes, messages_before = ctx->world.traffic.messages;
+    shg_traffic before = ctx->world.traffic, *after = &ctx->world.traffic;
     uint64_t since = device->pool.clock;
 
     shg_capture_guard_begin(ctx, &made->capture_guard);
@@ -119,8 +121,9 @@ static shg_tensor record(shg_replay *replay, const shg_tensor *inputs, int count
     bool repeatable = shg_capture_guard_end(ctx, &made->capture_guard, made->result) && made->graph;
 
     made->workspace = shg_device_reserve(device, since);
-    made->bytes_sent = ctx->world.traffic.bytes - bytes_before;
-    made->messages_sent = ctx->world.traffic.messages - messages_before;
+    made->traffic = (shg_traffic){.bytes = after->bytes - before.bytes,
+                                  .messages = after->messages - before.messages,
+                                  .collectives = after->collectives - before.collectives};
     shg_tensor result = copy_of(made->result);
     if (!repeatable) forget(replay);
     return result;
@@ -135,8 +138,9 @@ static shg_tensor run_again(shg_replay *replay, const shg_tensor *inputs, int co
         shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
     }
     ctx->device.backend->accelerator->replay(&ctx->device, made->graph);
-    ctx->world.traffic.bytes += made->bytes_sent;
-    ctx->world.traffic.messages += made->messages_sent;
+    ctx->world.traffic.bytes += made->traffic.bytes;
+    ctx->world.traffic.messages += made->traffic.messages;
+    ctx->world.traffic.collectives += made->traffic.collectives;
     replay->replays++;
     return copy_of(made->result);
 }
@@ -164,9 +168,10 @@ static shg_tensor run_on_accelerator(shg_replay *replay, const shg_tensor *input
     shg_ctx *ctx = replay->ctx;
     shg_compute_all(ctx); /* a graph must not hold the operands of a value that is still deferred */
     bool matches = replay->made.graph && replay->made.signature == signature;
-    int64_t worst[FACTS] = {
-        [NO_GRAPH] = !matches || !shg_capture_guard_renew(ctx, &replay->made.capture_guard),
-        [NOT_WARM] = !replay->warmed_up || replay->warm_up_signature != signature};
+    int64_t worst[FACTS] = {[NO_GRAPH] = !matches ||
+                                         !shg_capture_guard_renew(ctx, &replay->made.capture_guard),
+                            [NOT_WARM] = replay->forbidden || !replay->warmed_up ||
+                                         replay->warm_up_signature != signature};
     replay->warmed_up = false;
     replay->warm_up_signature = signature;
     if (!shg_host_max(&ctx->world, worst, FACTS)) return shg_poison(ctx);

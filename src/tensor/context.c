@@ -228,7 +228,7 @@ int64_t shg_count(const shg_ctx *ctx, shg_counter counter) {
 
 void shg_reset_counters(shg_ctx *ctx) {
     if (!ctx) return;
-    ctx->world.traffic.bytes = ctx->world.traffic.messages = 0;
+    ctx->world.traffic = (shg_traffic){.seconds_waited = ctx->world.traffic.seconds_waited};
     ctx->device.pool.peak = ctx->device.pool.live;
     ctx->device.pool.system_allocations = 0;
 }

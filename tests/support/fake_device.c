@@ -4,6 +4,7 @@
 #include "kernels/scan/kernel.h"
 
 #include <mpi.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,19 +19,23 @@
 /* No process has addresses with this bit set. */
 #define FAR ((uintptr_t)1 << 54)
 
-/* One piece of recorded work: a kernel, a transfer or a sum. */
+enum { MAX_MEMBERS = 64 };
+
+/* One piece of recorded work: a kernel, a transfer, an all-reduce or another collective. */
 typedef struct work {
     struct work *next;
     const shg_kernel *kernel;
-    void *comm, *items, *params; /* the items are blocks, or messages */
+    void *comm, *items, *params; /* the items are blocks, messages or counts */
     int count;
-    bool is_sum;
+    bool is_sum, is_collective;
 } work;
 
 typedef struct {
     shg_device cpu;
-    bool recording;
+    bool recording, faulted;
     work *first, **end;
+    shg_peer_check *peer_failed;
+    void *peer_arg;
 } fake;
 
 static void require(bool condition, const char *what, const char *fault) {
@@ -75,7 +80,20 @@ static shg_status run_kernel(shg_device *device, const shg_kernel *kernel, const
     return status == SHG_OK ? SHG_OK : shg_device_fail(device, status, "%s", cpu->why);
 }
 
-static void run_transfer(MPI_Comm comm, const shg_message *messages, int count) {
+void fake_fault(shg_device *device) {
+    ((fake *)device->state)->faulted = true;
+}
+
+static void report_fault(shg_device *device) {
+    if (!((fake *)device->state)->faulted) return;
+    shg_device_fail(device, SHG_ERR_DEVICE, "a kernel faulted");
+    device->broken = true;
+}
+
+static void run_transfer(shg_device *device, MPI_Comm comm, const shg_message *messages,
+                         int count) {
+    const fake *f = device->state;
+    if (f->faulted) return;
     MPI_Request *requests = calloc((size_t)count + 1, sizeof(MPI_Request));
     require(requests != NULL, "the host", "is out of memory");
     int posted = 0;
@@ -87,16 +105,40 @@ static void run_transfer(MPI_Comm comm, const shg_message *messages, int count) 
         else
             MPI_Irecv(data, (int)m->bytes, MPI_BYTE, m->peer, 0, comm, &requests[posted++]);
     }
-    MPI_Waitall(posted, requests, MPI_STATUSES_IGNORE);
+    for (int done = 0; !done && !f->peer_failed(f->peer_arg); sched_yield())
+        MPI_Testall(posted, requests, &done, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < posted; i++) {
+        if (requests[i] == MPI_REQUEST_NULL) continue;
+        MPI_Cancel(&requests[i]);
+        MPI_Request_free(&requests[i]);
+    }
     free(requests);
 }
 
+static MPI_Datatype mpi_type(shg_dtype dtype) {
+    const MPI_Datatype types[] = {[SHG_F32] = MPI_FLOAT,
+                                  [SHG_F64] = MPI_DOUBLE,
+                                  [SHG_I64] = MPI_INT64_T,
+                                  [SHG_BOOL] = MPI_BYTE};
+    return types[dtype];
+}
+
 static void run_sum(MPI_Comm comm, const shg_block *block) {
-    MPI_Datatype type = block->dtype == SHG_F32   ? MPI_FLOAT
-                        : block->dtype == SHG_F64 ? MPI_DOUBLE
-                                                  : MPI_INT64_T;
-    MPI_Allreduce(MPI_IN_PLACE, near(block->data, true, "NCCL"), (int)block->shape[0], type,
-                  MPI_SUM, comm);
+    MPI_Allreduce(MPI_IN_PLACE, near(block->data, true, "NCCL"), (int)block->shape[0],
+                  mpi_type(block->dtype), MPI_SUM, comm);
+}
+
+/* `counts` are those of the side that has a slot for each member. */
+static void run_collective(MPI_Comm comm, const shg_collective *call, const int *counts) {
+    void *from = near(call->send.data, true, "NCCL"), *to = near(call->receive.data, true, "NCCL");
+    MPI_Datatype type = mpi_type(call->dtype);
+    int offsets[MAX_MEMBERS] = {0};
+    for (int m = 1; m < call->members; m++) offsets[m] = offsets[m - 1] + counts[m - 1];
+    require(call->pattern != SHG_ALL_TO_ALL, "NCCL", "has no all-to-all");
+    if (call->pattern == SHG_ALL_GATHER)
+        MPI_Allgatherv(from, counts[call->member], type, to, counts, offsets, type, comm);
+    else
+        MPI_Reduce_scatter(from, to, counts, type, MPI_SUM, comm);
 }
 
 static void fake_replay(shg_device *device, void *graph) {
@@ -106,8 +148,10 @@ static void fake_replay(shg_device *device, void *graph) {
                 run_kernel(device, w->kernel, w->items, w->count, w->params) != SHG_OK;
         else if (w->is_sum)
             run_sum(*(MPI_Comm *)w->comm, w->items);
+        else if (w->is_collective)
+            run_collective(*(MPI_Comm *)w->comm, w->params, w->items);
         else
-            run_transfer(*(MPI_Comm *)w->comm, w->items, w->count);
+            run_transfer(device, *(MPI_Comm *)w->comm, w->items, w->count);
     }
 }
 
@@ -138,6 +182,7 @@ static void *fake_finish(shg_device *device) {
 
 static void host_turn(shg_device *device) {
     device->host_turns++;
+    report_fault(device);
     fake_forget(device, fake_finish(device));
 }
 
@@ -193,9 +238,9 @@ static shg_status fake_launch(shg_device *device, const shg_kernel *kernel, cons
 }
 
 static void *fake_allocate(shg_device *device, size_t bytes) {
-    (void)device;
     void *memory = NULL;
-    if (posix_memalign(&memory, 64, bytes) != 0) return NULL;
+    report_fault(device);
+    if (device->broken || posix_memalign(&memory, 64, bytes) != 0) return NULL;
     memset(memory, 0xFF, (size_t)shg_min_i64((int64_t)bytes, 1 << 24));
     return (void *)((uintptr_t)memory | FAR);
 }
@@ -245,9 +290,9 @@ static bool write_rank(shg_device *device, char *bytes) {
     return true;
 }
 
-/* The members report to the one that made the unique_id, which tells them who they all are. */
+/* The members report to the one that made the unique id, which tells them who they all are. */
 static void *comm_init(shg_device *device, const char *unique_id, int members, int member) {
-    enum { TAG = 7001, MAX_MEMBERS = 64 };
+    enum { TAG = 7001 };
     int ranks[MAX_MEMBERS] = {0}, own = 0;
     require(members <= MAX_MEMBERS, "NCCL", "has too many members");
     host_turn(device);
@@ -278,7 +323,7 @@ static void comm_destroy(shg_device *device, void *comm) {
 
 static void transfer(shg_device *device, void *comm, const shg_message *messages, int count) {
     if (!deferred(device, (work){.comm = comm, .count = count}, messages, sizeof *messages))
-        run_transfer(*(MPI_Comm *)comm, messages, count);
+        run_transfer(device, *(MPI_Comm *)comm, messages, count);
 }
 
 static void all_reduce(shg_device *device, void *comm, void *data, shg_dtype dtype, int64_t count) {
@@ -287,13 +332,30 @@ static void all_reduce(shg_device *device, void *comm, void *data, shg_dtype dty
         run_sum(*(MPI_Comm *)comm, &block);
 }
 
+static void collective(shg_device *device, void *comm, const shg_collective *call) {
+    const int *counts = (call->pattern == SHG_ALL_GATHER ? call->receive : call->send).counts;
+    work *w = deferred(device, (work){.comm = comm, .count = call->members, .is_collective = true},
+                       counts, sizeof *counts);
+    if (w)
+        w->params = copy_of(call, sizeof *call);
+    else
+        run_collective(*(MPI_Comm *)comm, call, counts);
+}
+
+static void watch(shg_device *device, shg_peer_check *peer_failed, void *arg) {
+    fake *f = device->state;
+    f->peer_failed = peer_failed;
+    f->peer_arg = arg;
+}
+
 #define FAKE_BACKEND(identify)                                                                     \
     {                                                                                              \
         "fake device", false, fake_open, fake_close, fake_allocate, fake_free, fake_upload,        \
             fake_download, host_turn, fake_launch, &(const shg_accelerator) {                      \
             allocate_pinned, free_pinned, fake_record, fake_finish, fake_replay, fake_forget,      \
                 mark, &(const shg_nccl) {                                                          \
-                identify, write_rank, comm_init, comm_destroy, transfer, all_reduce                \
+                identify, write_rank, comm_init, comm_destroy, transfer, all_reduce, collective,   \
+                    watch                                                                          \
             }                                                                                      \
         }                                                                                          \
     }

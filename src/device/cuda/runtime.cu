@@ -121,15 +121,25 @@ static void cuda_record(shg_device *device) {
     cudaGetLastError();
 }
 
-static void cuda_replay(shg_device *device, void *graph) {
+static void launch_graph(shg_device *device, cudaGraphExec_t ready) {
     shg_cuda_enter(device);
-    shg_cuda_require(device, cudaGraphLaunch((cudaGraphExec_t)graph, shg_cuda_stream(device)),
-                     "replaying a step");
+    if (ready)
+        shg_cuda_require(device, cudaGraphLaunch(ready, shg_cuda_stream(device)),
+                         "replaying a step");
+}
+
+static void cuda_replay(shg_device *device, void *graph) {
+    launch_graph(device, ((shg_cuda_graph *)graph)->ready);
 }
 
 /* A graph that is still running is freed when it ends. */
-static void cuda_forget(shg_device *, void *graph) {
-    if (graph) cudaGraphExecDestroy((cudaGraphExec_t)graph);
+static void cuda_forget(shg_device *device, void *graph) {
+    if (!graph) return;
+    shg_cuda_graph **at = &state_of(device)->graphs;
+    while (*at != graph) at = &(*at)->next;
+    if ((*at)->ready) cudaGraphExecDestroy((*at)->ready);
+    *at = (*at)->next;
+    free(graph);
 }
 
 static void *cuda_finish(shg_device *device) {
@@ -143,8 +153,14 @@ static void *cuda_finish(shg_device *device) {
     if (graph) cudaGraphDestroy(graph);
     shg_cuda_require(device, error, "recording a step");
     if (error) return nullptr;
-    cuda_replay(device, ready);
-    return ready;
+    launch_graph(device, ready);
+    shg_cuda_graph *made = (shg_cuda_graph *)malloc(sizeof *made);
+    if (!made) {
+        cudaGraphExecDestroy(ready);
+        return nullptr;
+    }
+    *made = {ready, state->graphs};
+    return state->graphs = made;
 }
 
 /* The host is about to take part, so what has been recorded must run now. */
@@ -154,17 +170,34 @@ static shg_cuda_state *interrupt(shg_device *device) {
     return state_of(device);
 }
 
+/* Call this before blocking on the event, or with none on the stream. It polls while there is
+ * traffic that a failed peer could hold up for ever. */
+static void watch_until_done(shg_device *device, cudaEvent_t event) {
+    while (state_of(device)->comm_count > 0 &&
+           (event ? cudaEventQuery(event) : cudaStreamQuery(shg_cuda_stream(device))) ==
+               cudaErrorNotReady)
+        shg_cuda_check_nccl(device);
+}
+
 static void cuda_synchronize(shg_device *device) {
     interrupt(device);
+    watch_until_done(device, nullptr);
     shg_cuda_require(device, cudaStreamSynchronize(shg_cuda_stream(device)), "a kernel");
+}
+
+/* An allocation also returns the fault of an earlier kernel, which is no lack of memory. */
+static bool allocated(shg_device *device, cudaError_t error) {
+    if (error == cudaErrorMemoryAllocation)
+        cudaGetLastError();
+    else
+        shg_cuda_require(device, error, "a kernel or an allocation");
+    return error == cudaSuccess;
 }
 
 static void *cuda_allocate(shg_device *device, size_t bytes) {
     shg_cuda_enter(device);
     void *memory = nullptr;
-    if (cudaMalloc(&memory, bytes) == cudaSuccess) return memory;
-    cudaGetLastError();
-    return nullptr;
+    return allocated(device, cudaMalloc(&memory, bytes)) ? memory : nullptr;
 }
 
 static void cuda_free(shg_device *device, void *memory, size_t) {
@@ -175,13 +208,11 @@ static void cuda_free(shg_device *device, void *memory, size_t) {
 static void *allocate_pinned(shg_device *device, size_t bytes) {
     interrupt(device);
     void *memory = nullptr;
-    if (cudaMallocHost(&memory, bytes) == cudaSuccess) return memory;
-    cudaGetLastError();
-    return nullptr;
+    return allocated(device, cudaMallocHost(&memory, bytes)) ? memory : nullptr;
 }
 
 static void free_pinned(shg_device *device, void *memory) {
-    interrupt(device);
+    cuda_synchronize(device);
     cudaFreeHost(memory);
 }
 
@@ -193,6 +224,7 @@ static void cuda_upload(shg_device *device, void *to, const void *from, size_t b
         int slot = state->next_slot;
         char *staged = state->slots + (size_t)slot * SHG_UPLOAD_BYTES;
         state->next_slot = (slot + 1) % SHG_UPLOAD_SLOTS;
+        watch_until_done(device, state->slot_free[slot]);
         cudaError_t error = cudaEventSynchronize(state->slot_free[slot]);
         memcpy(staged, (const char *)from + done, part);
         if (!error)
@@ -206,6 +238,7 @@ static void cuda_upload(shg_device *device, void *to, const void *from, size_t b
 static void cuda_download(shg_device *device, void *to, const void *from, size_t bytes) {
     interrupt(device);
     if (bytes == 0) return;
+    watch_until_done(device, nullptr); /* a copy to pageable memory blocks */
     shg_cuda_require(
         device, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, shg_cuda_stream(device)),
         "a download");

@@ -7,6 +7,12 @@
 
 enum { SHG_UPLOAD_SLOTS = 8, SHG_UPLOAD_BYTES = 4 << 20 };
 
+/* A graph that has been handed out. Aborting NCCL destroys it early. */
+typedef struct shg_cuda_graph {
+    cudaGraphExec_t ready;
+    struct shg_cuda_graph *next;
+} shg_cuda_graph;
+
 typedef struct {
     int ordinal, processors;
     size_t shared_limit;
@@ -18,6 +24,12 @@ typedef struct {
     char *slots;
     cudaEvent_t slot_free[SHG_UPLOAD_SLOTS];
     int next_slot;
+    shg_cuda_graph *graphs;
+    /* NCCL's communicators, until they are destroyed or aborted. */
+    void *comms[1 << SHG_MAX_MESH];
+    int comm_count;
+    shg_peer_check *peer_failed;
+    void *peer_arg;
 } shg_cuda_state;
 
 SHG_BEGIN_DECLS
@@ -27,6 +39,8 @@ shg_cuda_state *shg_cuda_enter(shg_device *device);
 /* For calls that cannot report: a failure marks the device broken. */
 void shg_cuda_require(shg_device *device, cudaError_t error, const char *what);
 
+/* Aborts the communicators if this device, a peer or NCCL has failed. That ends their kernels. */
+void shg_cuda_check_nccl(shg_device *device);
 extern const shg_nccl shg_cuda_nccl;
 
 SHG_END_DECLS

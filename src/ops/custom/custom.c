@@ -60,6 +60,11 @@ static shg_block interior(const shg_call *call, const custom_attrs *attrs, int i
     return own;
 }
 
+static shg_block block_behind(shg_call *call, shg_tensor x) {
+    const shg_value *value = shg_get(x, call->op->name);
+    return value ? shg_value_block(call->ctx, value) : (shg_block){0};
+}
+
 static void zero(shg_call *call, const shg_block *block) {
     shg_world_launch(call->world, &shg_kernel_fill, block, 1, &(shg_fill_params){0, 0});
 }
@@ -103,7 +108,7 @@ static void forward(shg_call *call) {
     shg_block blocks[SHG_CUSTOM_BLOCKS] = {0};
     for (int i = 0; i < call->input_count; i++) {
         shg_block block = call->blocks[call->output_count + i];
-        if (has_halo(&attrs->op, i)) shg_block_of(attrs->ghosted[i], &block);
+        if (has_halo(&attrs->op, i)) block = block_behind(call, attrs->ghosted[i]);
         blocks[SHG_CUSTOM_IN + i] = interior(call, attrs, i, block);
     }
     for (int i = 0; i < call->output_count; i++) {
@@ -155,7 +160,8 @@ static void backward_forward(shg_call *call) {
     }
     for (int i = 0; i < own->output_count; i++) {
         blocks[SHG_CUSTOM_GRAD_OUT + i] = inputs[GRADS + i];
-        if (attrs->op.save_outputs) shg_block_of(own->outputs[i], &blocks[SHG_CUSTOM_OUT + i]);
+        if (attrs->op.save_outputs)
+            blocks[SHG_CUSTOM_OUT + i] = block_behind(call, own->outputs[i]);
     }
     run_kernel(call, attrs, blocks, true);
 }

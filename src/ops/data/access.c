@@ -57,6 +57,13 @@ shg_status shg_to_global(shg_tensor x, void *data, size_t bytes) {
 
 shg_status shg_block_of(shg_tensor x, shg_block *block) {
     const shg_value *value = shg_get(x, "block_of");
+    /* The caller's own work on the block would be in no graph, and on the default stream it would
+     * spoil a capture. So this counts as the host taking part. */
+    if (value && block && x.ctx->device.backend->accelerator) {
+        shg_device *device = &x.ctx->device;
+        device->host_turns++;
+        if (device->pool.pinned) device->backend->synchronize(device);
+    }
     /* After a failure, an empty block: loops over it do nothing. */
     shg_block own = value ? shg_value_block(x.ctx, value) : (shg_block){0};
     if (block) *block = value && !shg_failed(x.ctx) ? own : (shg_block){.ndim = 1};

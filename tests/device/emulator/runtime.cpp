@@ -43,6 +43,8 @@ const char *cudaGetErrorString(cudaError_t) { return "an emulated error"; }
 cudaError_t cudaStreamCreate(cudaStream_t *stream) { return give(stream, &capturing); }
 cudaError_t cudaStreamDestroy(cudaStream_t) { return wait(); }
 cudaError_t cudaStreamSynchronize(cudaStream_t) { return wait(); }
+cudaError_t cudaStreamQuery(cudaStream_t) { return wait(); }
+cudaError_t cudaEventQuery(cudaEvent_t) { return wait(); }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) { return give(event, &capturing); }
 cudaError_t cudaEventRecord(cudaEvent_t, cudaStream_t) { return cudaSuccess; }
 cudaError_t cudaEventSynchronize(cudaEvent_t) { return wait(); }
