@@ -83,6 +83,11 @@ static void run_chunk(const job *j, const scratch *w, const span *at, int64_t ke
     memset(w->dv, 0, (size_t)(keys * s->values) * sizeof *w->dv);
     for (int64_t slot = 0; slot < at->tiles; slot++) {
         pairing p = pair_up(s, at->tile + slot, key, keys);
+        int64_t next = key + keys, end = shg_min_i64(next + CHUNK, at->end_key);
+        for (int b = SHG_ATTENTION_GRAD_DK; b <= SHG_ATTENTION_GRAD_DV; b++)
+            prefetch_tokens(&j->blocks[b], at->head, key, next, slot, at->tiles);
+        for (int b = SHG_ATTENTION_GRAD_K; b <= SHG_ATTENTION_GRAD_V; b++)
+            prefetch_tokens(&j->blocks[b], at->head, next, end, slot, at->tiles);
         if (p.keys > 0) differentiate(s, w, slot, &p);
     }
     unpack(tokens_of(&j->blocks[SHG_ATTENTION_GRAD_DK], at->head, key, keys), w->dk, s->features, 1,

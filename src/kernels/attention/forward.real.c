@@ -93,6 +93,9 @@ static void run_span(const job *j, const scratch *w, int64_t head, int64_t first
         pack_rows(w->v, tokens_of(&j->blocks[SHG_ATTENTION_V], head, key, keys));
         for (int64_t slot = 0; slot < tiles; slot++) {
             pairing p = pair_up(s, first + slot, key, keys);
+            int64_t next = key + CHUNK, end = shg_min_i64(next + CHUNK, s->keys);
+            prefetch_tokens(&j->blocks[SHG_ATTENTION_K], head, next, end, slot, tiles);
+            prefetch_tokens(&j->blocks[SHG_ATTENTION_V], head, next, end, slot, tiles);
             if (p.keys > 0) attend(s, w, slot, &p);
         }
     }

@@ -15,7 +15,7 @@
 #include "kernels/cpu/vmath.h"
 
 /* The queries in a tile, and the most tiles in a span. */
-enum { TILE = 256 / SHG_REAL_BYTES, SPAN_TILES = 9 };
+enum { TILE = 256 / SHG_REAL_BYTES, SPAN_TILES = 12 };
 
 #define LOWEST SHG_BY_PRECISION(-FLT_MAX, -DBL_MAX)
 
@@ -61,6 +61,19 @@ static inline matrix tokens_of(const shg_block *block, int64_t head, int64_t fir
         at += head % block->shape[d] * block->strides[d];
     return (matrix){(shg_real_t *)block->data + at, count, block->shape[tokens + 1],
                     block->strides[tokens], block->strides[tokens + 1]};
+}
+
+/* Fetches share `part` of `parts` of the tokens from `first` to `end`. A head's rows often lie far
+ * apart, where the processor would not fetch them ahead by itself. */
+static inline void prefetch_tokens(const shg_block *block, int64_t head, int64_t first, int64_t end,
+                                   int64_t part, int64_t parts) {
+    int64_t share = shg_ceil_div(end - first, parts);
+    first += part * share;
+    if (first >= end || block->strides[block->ndim - 1] != 1) return;
+    matrix m = tokens_of(block, head, first, shg_min_i64(share, end - first));
+    for (int64_t r = 0; r < m.rows; r++)
+        for (int64_t c = 0; c < m.columns; c += 64 / SHG_REAL_BYTES)
+            __builtin_prefetch(m.data + r * m.row_step + c, 0, 2);
 }
 
 static inline void pack_rows(shg_real_t *to, matrix m) {

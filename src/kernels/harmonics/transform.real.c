@@ -8,8 +8,13 @@
 #include "kernels/cpu/parallel.h"
 #include "kernels/harmonics/table.h"
 
-/* Columns in a tile, and rows of folded points at a time, over all the images. */
-enum { TILE = 256 / SHG_REAL_BYTES, FOLDED_ROWS = 96 };
+enum {
+    CACHE_LINE = 64,
+    TILE_LINES = 4,
+    TILE = TILE_LINES * CACHE_LINE / SHG_REAL_BYTES, /* columns */
+    BAND = 4,                                        /* tiles that are fetched ahead together */
+    FOLDED_ROWS = 96                                 /* points at a time, over all the images */
+};
 
 typedef struct {
     shg_transform_shape s;
@@ -26,7 +31,15 @@ typedef struct {
     int column, lanes;
 } piece;
 
+/* Runs of bytes that are yet to be fetched. A tile visits its memory in jumps, so the next band's
+ * is fetched meanwhile in the order of its addresses, which takes less than half as long. */
 typedef struct {
+    uintptr_t at, end, length, step;
+    int64_t runs;
+} stream;
+
+typedef struct {
+    stream points_ahead, terms_ahead;
     int64_t order, columns;
     int count;
     piece pieces[TILE];
@@ -56,6 +69,38 @@ static void locate_tile(const job *j, int64_t item, tile *t) {
     }
 }
 
+static stream stream_of(const shg_real_t *start, int64_t length, int64_t runs, int64_t step) {
+    uintptr_t at = (uintptr_t)start, bytes = (uintptr_t)length * sizeof *start;
+    return (stream){at, at + bytes, bytes, (uintptr_t)step * sizeof *start, runs};
+}
+
+/* Points the streams at the band that starts with `item`. The rest of `t` is overwritten. */
+static void look_ahead(const job *j, int64_t item, tile *t) {
+    const shg_transform_shape *s = &j->s;
+    locate_tile(j, item, t);
+    const piece *p = t->pieces;
+    int64_t columns = (int64_t)BAND * TILE, point_step = s->inner * s->width;
+    t->points_ahead = point_step <= columns ? stream_of(p->points, columns * s->points, 1, 0)
+                                            : stream_of(p->points, columns, s->points, point_step);
+    t->terms_ahead = stream_of(p->terms, columns * s->terms, 1, 0);
+    if (s->parts == 2)
+        t->terms_ahead = stream_of(p->terms, 2 * columns, s->terms / 2, s->term_step);
+}
+
+/* As many bytes as `rows` rows of a tile have. */
+SHG_INLINE void fetch(stream *ahead, int rows) {
+    stream s = *ahead;
+    for (int lines = rows * TILE_LINES; lines > 0 && s.runs > 0; lines--) {
+        __builtin_prefetch((const void *)s.at, 0, 2); // NOLINT(performance-no-int-to-ptr)
+        s.at += CACHE_LINE;
+        if (s.at < s.end) continue;
+        s.end += s.step;
+        s.at = s.end - s.length;
+        s.runs--;
+    }
+    *ahead = s;
+}
+
 SHG_INLINE shg_vec load_lanes(const shg_real_t *from, int lanes) {
     return lanes == SHG_LANES ? shg_vload(from) : shg_vload_part(from, lanes);
 }
@@ -80,12 +125,13 @@ SHG_INLINE void butterfly(shg_vec *v, int images) {
 }
 
 /* Moves `count` positions between the field and `folded`, which is (count, images, TILE). */
-SHG_INLINE void fold_images(const job *j, const tile *t, const shg_position *at, int64_t count,
+SHG_INLINE void fold_images(const job *j, tile *t, const shg_position *at, int64_t count,
                             shg_real_t *folded, int images, bool unfold) {
     int64_t point_step = j->s.inner * j->s.width;
     for (const shg_position *end = at + count; at < end; at++, folded += (int64_t)images * TILE) {
         int64_t offsets[SHG_MAX_IMAGES];
         SHG_UNROLL (i, images) offsets[i] = at->points[i] * point_step;
+        fetch(&t->points_ahead, images);
         for (int n = 0; n < t->count; n++) {
             piece p = t->pieces[n];
             shg_vec v[SHG_MAX_IMAGES];
@@ -104,7 +150,7 @@ SHG_INLINE void fold_images(const job *j, const tile *t, const shg_position *at,
     }
 }
 
-SHG_INLINE void fold(const job *j, const tile *t, int64_t first, int64_t count, shg_real_t *folded,
+SHG_INLINE void fold(const job *j, tile *t, int64_t first, int64_t count, shg_real_t *folded,
                      bool unfold) {
     if (j->table->images == 2)
         fold_images(j, t, j->table->positions + first, count, folded, 2, unfold);
@@ -113,9 +159,10 @@ SHG_INLINE void fold(const job *j, const tile *t, int64_t first, int64_t count, 
 }
 
 /* Moves the terms from `first` on between the coefficients and `terms`, which is (terms, TILE). */
-SHG_INLINE void move_terms(const job *j, const tile *t, int64_t first, shg_real_t *terms, bool in) {
+SHG_INLINE void move_terms(const job *j, tile *t, int64_t first, shg_real_t *terms, bool in) {
     const shg_transform_shape *s = &j->s;
     for (int64_t term = first; term < s->terms; term++) {
+        fetch(&t->terms_ahead, 1);
         int64_t offset =
             s->parts == 1 ? term * s->term_step : term / 2 * s->term_step + term % 2 * s->width;
         for (int n = 0; n < t->count; n++) {
@@ -155,7 +202,8 @@ static void run_items(int64_t item, int64_t end, int thread, const void *arg) {
     int64_t positions = j->table->count;
     int64_t chunks = shg_max_i64(1, shg_ceil_div(positions * j->table->images, FOLDED_ROWS));
     int64_t chunk = shg_ceil_div(positions, chunks);
-    for (tile t; item < end; item++) {
+    for (tile t = {.count = 0}; item < end; item++) {
+        if (item % BAND == 0 && item + BAND < end) look_ahead(j, item + BAND, &t);
         locate_tile(j, item, &t);
         if (j->synthesis)
             move_terms(j, &t, t.order, terms, true);
