@@ -8,7 +8,7 @@
 #ifndef SHG_KERNELS_HARMONICS_TABLE_H
 #define SHG_KERNELS_HARMONICS_TABLE_H
 
-#include "kernels/harmonics/kernel.h"
+#include "kernels/harmonics/functions.h"
 
 enum { SHG_MAX_IMAGES = 4 };
 
@@ -19,26 +19,36 @@ typedef struct {
 } shg_position;
 
 typedef struct {
+    shg_basis basis;
+    int64_t first_point, points, terms, orders, dtype;
+} shg_table_key;
+
+typedef struct {
+    shg_table_key key;
+    shg_device *device;
     int images;
-    bool cached;
-    int64_t first_order, orders, terms;
     int64_t count; /* of the positions that have an image in the block */
     shg_position *positions;
-    void *values; /* for each order, the rows (terms - order, count), of the blocks' type */
+    shg_latitude *latitudes;
+
+    /* For each order that is held, the rows (terms - order, count). */
+    int64_t first_order, orders;
+    void *values;
+    int64_t bytes;
 } shg_basis_table;
 
 /* The number of rows that come before those of `order`. */
 static inline int64_t shg_table_rows_before(const shg_basis_table *table, int64_t order) {
-    int64_t first = shg_min_i64(table->first_order, table->terms);
-    int64_t last = shg_min_i64(order, table->terms);
-    return (last - first) * (2 * table->terms - first - last + 1) / 2;
+    int64_t first = shg_min_i64(table->first_order, table->key.terms);
+    int64_t last = shg_min_i64(order, table->key.terms);
+    return (last - first) * (2 * table->key.terms - first - last + 1) / 2;
 }
 
-/* The table for as many orders from `first_order` on as fit in a bounded size. One that has them
- * all is kept in the device's cache. Null means that memory ran out, with the cause noted. */
+/* A table that holds all the orders is kept in the device's cache. One that would be too large
+ * holds the first few. Null means that memory ran out, with the cause noted. */
 shg_basis_table *shg_basis_table_open(shg_device *device, const shg_basis *basis,
-                                      const shg_transform_shape *shape, shg_dtype dtype,
-                                      int64_t first_order);
-void shg_basis_table_close(shg_basis_table *table);
+                                      const shg_transform_shape *shape, shg_dtype dtype);
+/* Moves on to the next few orders. If there are none it closes the table, and gives null. */
+shg_basis_table *shg_basis_table_next(shg_basis_table *table);
 
 #endif

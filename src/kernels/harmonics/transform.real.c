@@ -235,14 +235,12 @@ static shg_status transform(shg_device *device, const shg_block *field,
     shg_arena arena = {.device = device};
     j.scratch = SHG_ARENA_ZEROS(&arena, shg_real_t,
                                 (FOLDED_ROWS + j.s.terms + SHG_MAX_IMAGES) * TILE * threads);
-    for (int64_t order = 0; order < j.s.orders && !arena.failed;) {
-        shg_basis_table *table = shg_basis_table_open(device, basis, &j.s, SHG_REAL_DTYPE, order);
-        arena.failed = !table;
-        if (!table) break;
+    shg_basis_table *table =
+        arena.failed ? NULL : shg_basis_table_open(device, basis, &j.s, SHG_REAL_DTYPE);
+    arena.failed = !table;
+    for (; table; table = shg_basis_table_next(table)) {
         j.table = table;
         shg_parallel_for(threads, table->orders * j.tiles, run_items, &j);
-        order += table->orders;
-        shg_basis_table_close(table);
     }
     return shg_arena_close(&arena);
 }
