@@ -36,7 +36,7 @@ static void test_equals_softmax(void **state) {
     (void)state;
     const struct {
         int64_t heads, queries, keys, features, values;
-    } cases[] = {{2, 5, 3, 4, 7}, {1, 70, 101, 17, 33}, {2, 620, 50, 3, 2}, {1, 200, 203, 8, 1},
+    } cases[] = {{2, 5, 3, 4, 7}, {1, 70, 101, 17, 33}, {2, 620, 50, 3, 2}, {1, 200, 263, 8, 1},
                  {2, 0, 4, 3, 2}, {0, 3, 4, 3, 2},      {1, 3, 4, 3, 0},    {1, 3, 4, 0, 2}};
     for (int threads = 1; threads <= 3; threads += 2) {
         shg_ctx *ctx =

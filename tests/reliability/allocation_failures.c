@@ -128,6 +128,15 @@ static shg_tensor particle_network(const model *m, shg_tensor x) {
     return shg_add(x, shg_cic_read(shg_irfftn(shg_rfftn(field, NULL), NULL), at));
 }
 
+/* Keys in a ring, tables of basis functions, and an einsum that copies an operand. */
+static shg_tensor token_network(const model *m, shg_tensor x) {
+    shg_tensor kernel = shg_params_get(m->params, "kernel");
+    shg_tensor weight = shg_reshape(shg_complex(kernel, kernel), SHG_DIMS(1, 1, 9));
+    shg_tensor h = shg_spherical_conv(shg_spectral_conv_along(x, weight, 2), weight, NULL);
+    return shg_attention(h, shg_einsum("bcij,bckj,bckl->bcil", (shg_tensor[]){h, x, x}, 3), x,
+                         NULL);
+}
+
 static model open_model(void) {
     model m = {.ctx = shg_open(MPI_COMM_WORLD, SHG_OPTS(shg_ctx_opts, .threads = 1))};
     m.params = shg_params_new(m.ctx);
@@ -207,10 +216,16 @@ static void a_step_of_particles_survives_each_failure(void **state) {
     fail_each_allocation(particle_network);
 }
 
+static void a_step_of_tokens_survives_each_failure(void **state) {
+    (void)state;
+    fail_each_allocation(token_network);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(an_fno_step_survives_each_failure),
                                        cmocka_unit_test(a_step_of_layers_survives_each_failure),
                                        cmocka_unit_test(a_step_of_other_ops_survives_each_failure),
+                                       cmocka_unit_test(a_step_of_tokens_survives_each_failure),
                                        cmocka_unit_test(a_step_of_particles_survives_each_failure)};
     return RUN_MPI_TESTS(tests);
 }

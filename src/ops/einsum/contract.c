@@ -122,12 +122,29 @@ static shg_tensor contract(shg_tensor left, shg_tensor right, contraction c) {
     return shg_arrange(&product, &wanted);
 }
 
-/* With no sum, or with no rows and no columns, the matrices would be too thin to pay. */
+/* The product of the sizes of those axes that have these labels. */
+static int64_t size_of(const shg_labelled *x, uint64_t labels) {
+    int64_t size = 1;
+    for (int d = 0; d < x->labels.count; d++)
+        if (labels >> x->labels.at[d] & 1) size *= shg_size(x->tensor, d);
+    return size;
+}
+
+/* Whether it is a tiny matrix product at each point of a grid, with the grid's axes last. */
+static bool is_pointwise(const shg_labelled *a, const shg_labelled *b, const shg_dims *result) {
+    enum { TINY = 4 };
+    uint64_t left = shg_label_set(&a->labels), right = shg_label_set(&b->labels);
+    return result->count > 0 && (left & right) >> result->at[result->count - 1] & 1 &&
+           __builtin_popcountll(left | right) <= SHG_MAX_DIMS && size_of(a, ~right) <= TINY &&
+           size_of(b, ~left) <= TINY && size_of(a, ~shg_label_set(result)) <= TINY;
+}
+
+/* Where the matrices would be too thin or small to pay, it multiplies elementwise and sums. */
 shg_tensor shg_contract(const shg_labelled *a, const shg_labelled *b, const shg_dims *result) {
     if (shg_failed(a->tensor.ctx)) return shg_poison(a->tensor.ctx);
     uint64_t left = shg_label_set(&a->labels), right = shg_label_set(&b->labels);
     uint64_t summed = left & right & ~shg_label_set(result);
-    if (summed && left != right)
+    if (summed && left != right && !is_pointwise(a, b, result))
         return contract(a->tensor, b->tensor,
                         (contraction){{*result, a->labels, b->labels}, false});
 
