@@ -39,7 +39,8 @@ function(shg_add_emulated name)
 endfunction()
 
 set(on_gpu SHG_TEST_DEVICE=cuda)
-foreach(test local/test_basic_kernels mpi/test_elementwise mpi/test_reductions local/test_fno_devices mpi/test_replay mpi/test_optim)
+foreach(test local/test_basic_kernels mpi/test_elementwise mpi/test_reductions local/test_fno_devices mpi/test_replay mpi/test_optim
+             mpi/test_attention mpi/test_harmonics)
   get_filename_component(name ${test} NAME)
   shg_add_emulated(${name} ${test}.c)
   shg_add_test(${name}.emulated RANKS 1 ENVIRONMENT ${on_gpu} COMMAND $<TARGET_FILE:${name}_emulated>)

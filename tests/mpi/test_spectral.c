@@ -1,15 +1,7 @@
 /* The ops of spectral.h: against their definitions, their unfused forms and finite differences. */
 #include <math.h>
 
-#include "support/harness.h"
-
-static shg_tensor draw(shg_ctx *ctx, shg_dtype dtype, shg_dims shape, const shg_layout *layout) {
-    return shg_mul_scalar(shg_normal(ctx, dtype, shape, layout, shg_next_key(ctx)), 0.5);
-}
-
-static shg_tensor leaf(shg_ctx *ctx, shg_dtype dtype, shg_dims shape, const shg_layout *layout) {
-    return shg_require_grad(draw(ctx, dtype, shape, layout));
-}
+#include "support/functions.h"
 
 static shg_dtype complex_of(shg_dtype real) {
     return real == SHG_F32 ? SHG_C64 : SHG_C128;
@@ -33,31 +25,18 @@ static void test_a_wave_is_turned_by_its_weight(void **state) {
     assert_values(shg_spectral_conv(x, weight), 6, 5, 6, 7);
 }
 
-/* Both results, and their gradients by each input, agree. */
-static void assert_same_function(shg_tensor got, shg_tensor want, const shg_tensor *inputs,
-                                 int count, double tolerance) {
-    assert_close(got, want, tolerance);
-    shg_tensor got_grads[8], want_grads[8];
-    const shg_grads_opts *opts =
-        SHG_OPTS(shg_grads_opts,
-                 .cotangent = draw(shg_ctx_of(got), shg_dtype_of(got), shg_shape(got), NULL));
-    shg_grads(got, inputs, count, got_grads, opts);
-    shg_grads(want, inputs, count, want_grads, opts);
-    for (int i = 0; i < count; i++) assert_close(got_grads[i], want_grads[i], tolerance);
-}
-
 /* A weight that is padded with many modes of zero takes the FFT. */
 static void test_many_modes_agree_with_few(void **state) {
     shg_ctx *ctx = *state;
     const shg_layout *split = shg_split(ctx, SHG_DIMS(2));
-    shg_tensor line[] = {leaf(ctx, SHG_F64, SHG_DIMS(2, 2, 400), split),
-                         leaf(ctx, SHG_C128, SHG_DIMS(2, 3, 5), NULL)};
+    shg_tensor line[] = {draw_leaf(ctx, SHG_F64, SHG_DIMS(2, 2, 400), split),
+                         draw_leaf(ctx, SHG_C128, SHG_DIMS(2, 3, 5), NULL)};
     shg_tensor many = shg_pad(line[1], SHG_DIMS(0), SHG_DIMS(300), NULL);
     assert_same_function(shg_spectral_conv(line[0], many), shg_spectral_conv(line[0], line[1]),
                          line, 2, 1e-12);
     for (int64_t rows = 3; rows <= 6; rows++) {
-        shg_tensor plane[] = {leaf(ctx, SHG_F64, SHG_DIMS(1, 2, rows, 301), split),
-                              leaf(ctx, SHG_C128, SHG_DIMS(2, 1, 5, 3), split)};
+        shg_tensor plane[] = {draw_leaf(ctx, SHG_F64, SHG_DIMS(1, 2, rows, 301), split),
+                              draw_leaf(ctx, SHG_C128, SHG_DIMS(2, 1, 5, 3), split)};
         many = shg_pad(plane[1], SHG_DIMS(0), SHG_DIMS(140), NULL);
         assert_same_function(shg_spectral_conv(plane[0], many),
                              shg_spectral_conv(plane[0], plane[1]), plane, 2, 1e-12);
@@ -74,9 +53,9 @@ static void test_pointwise_is_a_matrix_product(void **state) {
     const shg_dims shapes[] = {SHG_DIMS(7, 5), SHG_DIMS(2, 5, 9), SHG_DIMS(2, 5, 3, 1, 2, 3),
                                SHG_DIMS(0, 5, 4)};
     for (int i = 0; i < 4; i++) {
-        shg_tensor in[] = {leaf(ctx, SHG_F32, shapes[i], shg_split(ctx, SHG_DIMS(0, -1))),
-                           leaf(ctx, SHG_F32, SHG_DIMS(19, 5), NULL),
-                           leaf(ctx, SHG_F32, SHG_DIMS(19), NULL)};
+        shg_tensor in[] = {draw_leaf(ctx, SHG_F32, shapes[i], shg_split(ctx, SHG_DIMS(0, -1))),
+                           draw_leaf(ctx, SHG_F32, SHG_DIMS(19, 5), NULL),
+                           draw_leaf(ctx, SHG_F32, SHG_DIMS(19), NULL)};
         assert_same_function(shg_pointwise(in[0], in[1], in[2]), plain_layer(in[0], in[1], in[2]),
                              in, 3, 1e-5);
     }
@@ -94,12 +73,12 @@ static int draw_block(shg_ctx *ctx, const block_case *c, shg_dtype real, const s
     int64_t width = c->width ? c->width : c->shape.at[1], outs = 3;
     shg_dims kept = {c->shape.count, {width, outs}};
     for (int a = 0; a < c->modes.count; a++) kept.at[a + 2] = c->modes.at[a];
-    in[0] = leaf(ctx, real, c->shape, layout);
-    in[1] = leaf(ctx, complex_of(real), kept, shg_split(ctx, SHG_DIMS(2)));
-    in[2] = leaf(ctx, real, SHG_DIMS(outs, width), NULL);
-    in[3] = leaf(ctx, real, SHG_DIMS(outs), NULL);
-    in[4] = c->width ? leaf(ctx, real, SHG_DIMS(width, c->shape.at[1]), NULL) : SHG_NONE;
-    in[5] = c->width ? leaf(ctx, real, SHG_DIMS(width), NULL) : SHG_NONE;
+    in[0] = draw_leaf(ctx, real, c->shape, layout);
+    in[1] = draw_leaf(ctx, complex_of(real), kept, shg_split(ctx, SHG_DIMS(2)));
+    in[2] = draw_leaf(ctx, real, SHG_DIMS(outs, width), NULL);
+    in[3] = draw_leaf(ctx, real, SHG_DIMS(outs), NULL);
+    in[4] = c->width ? draw_leaf(ctx, real, SHG_DIMS(width, c->shape.at[1]), NULL) : SHG_NONE;
+    in[5] = c->width ? draw_leaf(ctx, real, SHG_DIMS(width), NULL) : SHG_NONE;
     return c->width ? 6 : 4;
 }
 
@@ -149,7 +128,7 @@ static void draw_head(shg_ctx *ctx, shg_dtype real, shg_dims shape, const shg_la
                       int64_t outs, shg_tensor *in) {
     const shg_dims shapes[] = {shape, SHG_DIMS(21, shape.at[1]), SHG_DIMS(21), SHG_DIMS(outs, 21),
                                SHG_DIMS(outs)};
-    for (int i = 0; i < 5; i++) in[i] = leaf(ctx, real, shapes[i], i == 0 ? layout : NULL);
+    for (int i = 0; i < 5; i++) in[i] = draw_leaf(ctx, real, shapes[i], i == 0 ? layout : NULL);
 }
 
 static void test_head_equals_its_parts(void **state) {

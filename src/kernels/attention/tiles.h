@@ -132,7 +132,7 @@ static inline void score(const attention_shape *s, const pairing *p, shg_real_t 
 }
 
 /* exp(x), for an x that is not above about 0, and 0 where that would be subnormal. In float32 it is
- * within 3e-7 + 1e-8 |x| relative, in two thirds of the steps of shg_vexp(). */
+ * within 3e-7 + 1e-7 |x| relative, in two thirds of the steps of shg_vexp(). */
 SHG_INLINE shg_vec exp_of_negative(shg_vec x) {
 #ifdef SHG_BUILD_F64
     return shg_vexp(x);

@@ -5,6 +5,7 @@
  * out. A synthesis does the reverse. */
 #include "kernels/cpu/arena.h"
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/lanes.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/harmonics/table.h"
 
@@ -101,17 +102,6 @@ SHG_INLINE void fetch(stream *ahead, int rows) {
     *ahead = s;
 }
 
-SHG_INLINE shg_vec load_lanes(const shg_real_t *from, int lanes) {
-    return lanes == SHG_LANES ? shg_vload(from) : shg_vload_part(from, lanes);
-}
-
-SHG_INLINE void store_lanes(shg_real_t *to, shg_vec value, int lanes) {
-    if (lanes == SHG_LANES)
-        shg_vstore(to, value);
-    else
-        shg_vstore_part(to, value, lanes);
-}
-
 /* The sums of the images with each choice of signs. It is its own transpose. */
 SHG_INLINE void butterfly(shg_vec *v, int images) {
     SHG_UNROLL (stage, images / 2)
@@ -138,13 +128,13 @@ SHG_INLINE void fold_images(const job *j, tile *t, const shg_position *at, int64
             SHG_UNROLL (i, images)
                 v[i] = unfold           ? shg_vload(folded + i * TILE + p.column)
                        : offsets[i] < 0 ? shg_splat(0)
-                                        : load_lanes(p.points + offsets[i], p.lanes);
+                                        : shg_vload_lanes(p.points + offsets[i], p.lanes);
             butterfly(v, images);
             SHG_UNROLL (i, images) {
                 if (!unfold)
-                    store_lanes(folded + i * TILE + p.column, v[i], p.lanes);
+                    shg_vstore_lanes(folded + i * TILE + p.column, v[i], p.lanes);
                 else if (offsets[i] >= 0)
-                    store_lanes(p.points + offsets[i], v[i], p.lanes);
+                    shg_vstore_lanes(p.points + offsets[i], v[i], p.lanes);
             }
         }
     }
@@ -169,9 +159,9 @@ SHG_INLINE void move_terms(const job *j, tile *t, int64_t first, shg_real_t *ter
             piece p = t->pieces[n];
             shg_real_t *own = terms + term * TILE + p.column;
             if (in)
-                store_lanes(own, load_lanes(p.terms + offset, p.lanes), p.lanes);
+                shg_vstore_lanes(own, shg_vload_lanes(p.terms + offset, p.lanes), p.lanes);
             else
-                store_lanes(p.terms + offset, shg_vload(own), p.lanes);
+                shg_vstore_lanes(p.terms + offset, shg_vload(own), p.lanes);
         }
     }
 }
