@@ -7,6 +7,7 @@
 function(shg_add_command name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE shg_cli)
+  set_property(GLOBAL APPEND PROPERTY SHG_COMMANDS ${name})
   if(SHG_INSTALL)
     file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
     set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries}
