@@ -184,7 +184,7 @@ static void write_results(fno_run *run, const char *model, const char *picture, 
     cli_check(command);
     if (command->rank == 0) printf("%s error: %.6g\nmodel: %s\n", set, error, model);
     if (!plot_available()) {
-        if (command->rank == 0) fprintf(stderr, "no picture, as this build has no libpng\n");
+        if (command->rank == 0) fprintf(stderr, "no picture, as this build has no Cairo\n");
         return;
     }
     picture_write(command, picture, tested ? &run->test : &run->train,

@@ -1,10 +1,15 @@
-# Pictures of fields, for the commands and examples. Without libpng, plot_write() says so.
-add_library(shg_plot STATIC canvas.c font.c plot.c png_file.c)
+# Pictures and charts, for the commands and examples. Without Cairo, plot_available() is false.
+option(SHG_CAIRO "Draw pictures, if Cairo is found" ON)
+if(SHG_CAIRO)
+  pkg_check_modules(CAIRO QUIET IMPORTED_TARGET cairo-png)
+endif()
+
+if(SHG_CAIRO AND CAIRO_FOUND)
+  add_library(shg_plot STATIC scale.c page.c fields.c charts.c)
+  target_link_libraries(shg_plot PRIVATE PkgConfig::CAIRO)
+else()
+  message(STATUS "Building without Cairo: the commands will draw no pictures")
+  add_library(shg_plot STATIC scale.c no_cairo.c)
+endif()
 target_include_directories(shg_plot PUBLIC ${PROJECT_SOURCE_DIR}/tools)
 target_link_libraries(shg_plot PUBLIC m)
-
-find_package(PNG)
-if(PNG_FOUND)
-  target_compile_definitions(shg_plot PRIVATE SHG_WITH_PNG)
-  target_link_libraries(shg_plot PRIVATE PNG::PNG)
-endif()

@@ -1,4 +1,4 @@
-/* Labelled panels with colour scales, written as a PNG file. Call it from one rank. */
+/* Fields with colour scales, and line charts, written as PNG files. Call it from one rank. */
 #ifndef SHG_PLOT_H
 #define SHG_PLOT_H
 
@@ -21,7 +21,24 @@ void plot_fit_scale(plot_panel *panel);
 const char *plot_write(const char *path, const char *heading, const plot_panel *panels, int count,
                        int across);
 
-/* Whether this build can write pictures. */
+typedef struct {
+    const char *label;   /* in the legend; may be null */
+    const double *x, *y; /* a null x is 1, 2, 3...; a y that cannot be drawn leaves a gap */
+    int64_t count;
+} plot_line;
+
+typedef struct {
+    const char *title, *x_label;
+    const plot_line *lines;
+    int count;
+    bool log_y;
+} plot_chart;
+
+/* As plot_write(), for charts. */
+const char *plot_write_charts(const char *path, const char *heading, const plot_chart *charts,
+                              int count, int across);
+
+/* Whether this build can write pictures, which takes Cairo. */
 bool plot_available(void);
 
 #endif

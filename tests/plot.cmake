@@ -1,0 +1,5 @@
+if(TARGET shg_plot)
+  add_executable(test_plot commands/test_plot.c)
+  target_link_libraries(test_plot PRIVATE shg_plot shg_test_support)
+  shg_add_test(test_plot COMMAND $<TARGET_FILE:test_plot>)
+endif()
