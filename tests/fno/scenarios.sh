@@ -53,6 +53,14 @@ generate() {
     fno 2 generate --grid 21 --subsample 2 --samples 1 --seed 5 --out c
     refused 1 --subsample generate --grid 20 --subsample 2 --samples 1 --out c
     refused 1 missing/c generate --grid 9 --samples 1 --out missing/c
+
+    local flow=(generate navier-stokes --grid 12 --subsample 2 --frames 2 --samples 11)
+    fno 1 "${flow[@]}" --out one
+    fno 3 "${flow[@]}" --out three.npy
+    cmp one.npy three.npy
+    has_shape one.npy '11, 2, 6, 6'
+    refused 1 'must divide' "${flow[@]}" --subsample 5 --out no
+    refused 1 'unknown problem' generate burgers
 }
 
 learns() {
@@ -64,7 +72,7 @@ learns() {
     error=$(printed error)
     holds "$error < 0.1"
     near "$error" "$(metric deep/run test_error 10)" 1e-5
-    [[ $(head -c 4 "$(printed picture)") == *PNG ]] || grep -q libpng err
+    [[ $(head -c 4 "$(printed picture)") == *PNG ]] || grep -q Cairo err
     fno 3 predict --model deep/run/model.safetensors --x 'd_x.npy[200:]' --y 'd_y.npy[200:]' \
         --batch 7 --out p.npy
     near "$(printed error)" "$error" 1e-4

@@ -1,81 +1,17 @@
-/* shg-fno generate: Darcy problems, shared out among the ranks and their threads. */
-#include <inttypes.h>
-#include <omp.h>
+/* generate: picks the problem, and holds what the problems share. */
+#include "fno/generate.h"
+
 #include <stdlib.h>
+#include <string.h>
 
 #include "fno/commands.h"
-#include "fno/darcy.h"
-#include "fno/files.h"
-#include "fno/progress.h"
 
-enum { LARGEST_GRID = 1 << 14 };
-
-typedef struct {
-    int64_t grid, samples, seed, subsample;
-    const char *out;
-} request;
-
-static request parse(cli_command *command, int argc, char **argv) {
-    request r = {.subsample = 1};
-    const cli_flag flags[] = {
-        {"grid", "N", "nodes along each side, the boundary included", .integer = &r.grid, .min = 3,
-         .max = LARGEST_GRID, .required = true},
-        {"samples", "N", "problems to solve", .integer = &r.samples, .min = 1, .required = true},
-        {"seed", "N", "names the series of problems", .integer = &r.seed},
-        {"subsample", "N", "keep every Nth node: 5 turns 421 into 85", .integer = &r.subsample,
-         .min = 1},
-        {"out", "PREFIX", "writes PREFIX_x.npy (a) and PREFIX_y.npy (u)", .text = &r.out,
-         .required = true},
-        CLI_MESH_FLAG(command),
-        CLI_DEVICE_FLAG(command),
-        {0}};
-    cli_parse(command, argc, argv,
-              &(cli_usage){.synopsis = "--grid N --samples N --out PREFIX [options]",
-                           .about = "Solves -div(a grad u) = 1 on the unit square, with u = 0 on "
-                                    "its boundary, for random a.\nThe ranks share out the samples, "
-                                    "and the files are the same for any number of them.",
-                           .flags = flags});
-    if ((r.grid - 1) % r.subsample != 0 || r.subsample == r.grid - 1)
-        cli_misuse(command,
-                   "--subsample %" PRId64 " must divide %" PRId64
-                   ", the grid's intervals, into two or more",
-                   r.subsample, r.grid - 1);
-    return r;
+int64_t generate_share_start(const cli_command *command, int64_t total, int rank) {
+    int64_t extra = total % command->ranks;
+    return rank * (total / command->ranks) + (rank < extra ? rank : extra);
 }
 
-/* Solves `count` samples from `first` on. Returns false if memory ran out. */
-static bool solve_share(cli_command *command, const request *r, int64_t first, int64_t count,
-                        int64_t points, float *a, float *u) {
-    fno_progress progress = progress_start(command, 0, count);
-    int64_t done = 0;
-    bool ready = true;
-#pragma omp parallel num_threads(shg_threads(command->ctx))
-    {
-        darcy_solver *solver = NULL;
-#pragma omp critical
-        {
-            solver = darcy_new((int)r->grid);
-            ready = ready && solver;
-        }
-#pragma omp barrier
-#pragma omp for schedule(dynamic)
-        for (int64_t i = 0; i < count; i++) {
-            if (!ready) continue;
-            darcy_sample(solver, (uint64_t)r->seed, first + i, (int)r->subsample, a + i * points,
-                         u + i * points);
-            int64_t so_far = 0;
-#pragma omp atomic capture
-            so_far = ++done;
-            if (omp_get_thread_num() == 0) progress_update(&progress, so_far, "solving");
-        }
-#pragma omp critical
-        darcy_free(solver);
-    }
-    if (ready) progress_line(&progress, count, "solved %" PRId64 " samples", r->samples);
-    return ready;
-}
-
-static void save(cli_command *command, shg_dims share, float *values, const char *path) {
+void generate_save(cli_command *command, shg_dims share, float *values, const char *path) {
     shg_ctx *ctx = command->ctx;
     shg_tensor all =
         shg_from_block(ctx, SHG_F32, share, shg_split(ctx, SHG_DIMS(0, 0, 0)), values, NULL);
@@ -85,31 +21,9 @@ static void save(cli_command *command, shg_dims share, float *values, const char
 }
 
 int fno_generate(cli_command *command, int argc, char **argv) {
-    request r = parse(command, argc, argv);
-    cli_open(command, NULL);
-    fno_path x_path = path_join(command, r.out, "_x.npy");
-    fno_path y_path = path_join(command, r.out, "_y.npy");
-    check_output(command, x_path.chars);
-    check_output(command, y_path.chars);
-
-    int64_t each = r.samples / command->ranks, extra = r.samples % command->ranks;
-    int64_t count = each + (command->rank < extra);
-    int64_t first = command->rank * each + (command->rank < extra ? command->rank : extra);
-    int64_t side = (r.grid - 1) / r.subsample + 1;
-    size_t sample_bytes = (size_t)(side * side) * sizeof(float);
-    float *a = calloc((size_t)count + 1, sample_bytes),
-          *u = calloc((size_t)count + 1, sample_bytes);
-    int solved = a && u && solve_share(command, &r, first, count, side * side, a, u);
-    MPI_Allreduce(MPI_IN_PLACE, &solved, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
-    if (!solved) {
-        free(a);
-        free(u);
-        cli_fail(command, "out of memory for --samples %" PRId64 " at --grid %" PRId64, r.samples,
-                 r.grid);
-    }
-    save(command, SHG_DIMS(count, side, side), a, x_path.chars);
-    save(command, SHG_DIMS(count, side, side), u, y_path.chars);
-    cli_check(command);
-    if (command->rank == 0) printf("%s\n%s\n", x_path.chars, y_path.chars);
-    return cli_finish(command);
+    if (argc < 2 || *argv[1] == '-') return generate_darcy(command, argc, argv);
+    if (strcmp(argv[1], "darcy") == 0) return generate_darcy(command, argc - 1, argv + 1);
+    if (strcmp(argv[1], "navier-stokes") == 0)
+        return generate_navier_stokes(command, argc - 1, argv + 1);
+    cli_misuse(command, "unknown problem '%s'; use darcy or navier-stokes", argv[1]);
 }
