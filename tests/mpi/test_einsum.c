@@ -1,6 +1,7 @@
 /* shg_einsum(): random equations against a product that is broadcast and summed, and its costs. */
 #include <string.h>
 
+#include "fusion/fusion.h"
 #include "support/functions.h"
 
 #define EINSUM(equation, ...)                                                                      \
@@ -154,10 +155,24 @@ static void test_memory(void **state) {
     shg_reset_counters(ctx);
     shg_tensor product = shg_matmul(real, z), same = EINSUM("kj,ik->ij", z, real);
     shg_matmul(turned, shg_transpose(real, 0, 1));
-    EINSUM("ik,jk,jl,lm->im", real, real, real, z);
+    computed(EINSUM("ik,jk,jl,lm->im", real, real, real, z));
     assert_in_range(peak_above(ctx, before), 0, 1 << 20);
     assert_close(product, shg_matmul(shg_cast(real, SHG_C64), z), 1e-5);
     assert_close(same, product, 1e-5);
+}
+
+/* The hidden layer would take 4 MiB. */
+static void test_products_fuse_with_their_neighbours(void **state) {
+    shg_ctx *ctx = *state;
+    if (ctx->fusion.maps_only || !shg_worth_fusing(ctx, 1 << 20)) return;
+    shg_tensor x = draw(ctx, SHG_F32, SHG_DIMS(2, 2048, 4), NULL),
+               w = draw(ctx, SHG_F32, SHG_DIMS(256, 4), NULL);
+    int64_t before = shg_count(ctx, SHG_BYTES_LIVE);
+    shg_reset_counters(ctx);
+    shg_tensor hidden = shg_relu(EINSUM("bni,hi->bnh", x, w));
+    shg_tensor y = computed(EINSUM("bnh,ho->bno", hidden, w));
+    assert_in_range(peak_above(ctx, before), 0, 2 << 20);
+    assert_close(y, shg_matmul(shg_relu(shg_linear(x, w, SHG_NONE)), w), 1e-5);
 }
 
 static void test_bad_arguments(void **state) {
@@ -194,6 +209,7 @@ int main(void) {
         MESH_TEST(test_second_order_in_every_placement),
         CTX_TEST(test_bytes_sent),
         CTX_TEST(test_memory),
+        CTX_TEST(test_products_fuse_with_their_neighbours),
         CTX_TEST(test_bad_arguments),
     };
     return RUN_MPI_TESTS(tests);

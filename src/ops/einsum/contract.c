@@ -39,6 +39,22 @@ static void contract_forward(shg_call *call) {
     shg_contract_blocks(call->world, call->blocks, ((const contraction *)call->attrs)->labels);
 }
 
+/* Fusion takes products of real tensors, with their labels numbered from 0. */
+static void contract_defer(const shg_call *call, shg_value *const *in, shg_value **out) {
+    const shg_dims *given = ((const contraction *)call->attrs)->labels;
+    const shg_dims *sources[] = {&given[SHG_LEFT], &given[SHG_RIGHT], &given[SHG_PRODUCT]};
+    uint64_t all = shg_label_set(sources[0]) | shg_label_set(sources[1]);
+    if (!shg_is_real(call->in[0].dtype) || !shg_is_real(call->in[1].dtype) ||
+        __builtin_popcountll(all) > SHG_MAX_DIMS + 1)
+        return;
+    shg_product_labels labels = {0};
+    for (int i = 0; i < SHG_FACTORS; i++)
+        for (int d = 0; d < sources[i]->count; d++)
+            labels.of[i][d] = __builtin_popcountll(all & ((UINT64_C(1) << sources[i]->at[d]) - 1));
+    shg_result result = shg_result_of(call, 0);
+    out[0] = shg_defer_product(&result, in[0], in[1], &labels);
+}
+
 /* With one real operand among the three, the other two act as pairs of reals and need no conj. */
 static void contract_vjp(shg_vjp *back) {
     const contraction *c = back->attrs;
@@ -107,7 +123,8 @@ static shg_dims storage_order(const contraction *c, const shg_dims *shapes, int 
 }
 
 static shg_tensor contract(shg_tensor left, shg_tensor right, contraction c) {
-    static const shg_op op = {"einsum", contract_rule, contract_forward, .vjp = contract_vjp};
+    static const shg_op op = {"einsum", contract_rule, contract_forward, .vjp = contract_vjp,
+                              .defer = contract_defer};
     const shg_dims wanted = c.labels[SHG_PRODUCT],
                    shapes[SHG_FACTORS] = {{0}, shg_shape(left), shg_shape(right)};
     bool complex_left = shg_is_complex(shg_dtype_of(left));
