@@ -21,9 +21,7 @@ static shg_tensor slice_shares(shg_net net, shg_tensor u) {
     shg_tensor weight =
         shg_net_weight(shg_part(net, "slice.w"), SHG_DIMS(slices, features), features);
     shg_tensor bias = shg_net_weight(shg_part(net, "slice.b"), SHG_DIMS(slices), features);
-    return shg_softmax(shg_div(shg_add(shg_matmul(u, shg_transpose(weight, 0, 1)), bias),
-                               shg_clamp(temperature, 0.1, 5)),
-                       -1);
+    return shg_softmax(shg_div(shg_linear(u, weight, bias), shg_clamp(temperature, 0.1, 5)), -1);
 }
 
 /* The slices are few, so their scores cost little to store. */
@@ -33,7 +31,7 @@ static shg_tensor attend_among(shg_net net, shg_tensor tokens) {
     for (int i = 0; i < 3; i++) {
         shg_tensor weight =
             shg_net_weight(shg_part(net, "%c", "qkv"[i]), SHG_DIMS(features, features), features);
-        qkv[i] = shg_matmul(tokens, shg_transpose(weight, 0, 1));
+        qkv[i] = shg_linear(tokens, weight, SHG_NONE);
     }
     shg_tensor scores = shg_matmul(qkv[0], shg_transpose(qkv[1], 2, 3));
     return shg_matmul(shg_softmax(shg_mul_scalar(scores, 1 / sqrt((double)features)), -1), qkv[2]);

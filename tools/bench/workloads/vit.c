@@ -53,7 +53,7 @@ static void prepare_plain(bench *run) {
 }
 
 static shg_tensor linear(const network *net, bench_layer layer, shg_tensor x) {
-    return (void)net, bench_plain_linear(x, layer.weight, layer.bias);
+    return (net->plain ? bench_plain_linear : shg_linear)(x, layer.weight, layer.bias);
 }
 
 static shg_tensor norm(bench_layer layer, shg_tensor x) {
