@@ -128,6 +128,13 @@ def tensors(timer: Timer) -> list[Line]:
     return lines
 
 
+def rollout(timer: Timer) -> list[Line]:
+    (step,) = timer(Run("shg-bench", "flow-long --once"))
+    state = 2 * 128 * 65 * 8
+    name = "flow-long, the gradient of 1,000 steps"
+    return [Line(name, f"{mib(step['peak_bytes'])}, {ms(step)}", "", step["peak_bytes"] / state, "states")]
+
+
 def overhead(timer: Timer) -> list[Line]:
     (chain,) = timer(Run("shg-bench", "ops-1000"))
     return [Line("ops-1000", ms(chain), "", chain["best_ms"], "us an op")]
@@ -219,6 +226,7 @@ ROWS = {
     "gated": Row(gated),
     "double": Row(double),
     "tensors": Row(tensors, False),
+    "rollout": Row(rollout, False),
     "overhead": Row(overhead, False),
     "fft": Row(fft, False),
     "index": Row(index),

@@ -72,6 +72,7 @@ figures() {
         'index-1m --batch 50' ops-1000 'unet-128 --grid 9x6 --width 4 --layers 2' \
         'flow-128 --grid 9x6 --layers 2 --dtype float64' 'plain-vit --grid 12x8 --width 8' \
         'vit-192 --grid 12x8 --width 8' 'sfno-128 --grid 7x12 --width 4 --modes 4' \
+        'flow-long --grid 6x6 --layers 20 --once' \
         'plain-pinn --grid 9 --width 4' 'gated-128 --grid 9x6 --width 4 --modes 2'; do
         # shellcheck disable=SC2086
         exits 0 "$MPIEXEC" -np 2 shg-bench $work --seconds 0

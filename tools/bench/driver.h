@@ -9,8 +9,8 @@ typedef struct {
     int64_t peak_bytes, bytes_sent; /* in one step, the largest rank's */
 } bench_figures;
 
-/* Times steps on random data, for about `seconds`. */
-bench_figures bench_time(bench *run, const bench_kind *kind, double seconds);
+/* Times steps on random data, for about `seconds`; or only the first, if `once` is set. */
+bench_figures bench_time(bench *run, const bench_kind *kind, double seconds, bool once);
 
 /* Sets the sizes from the metadata of a --case file, or else from its shapes. */
 void bench_case_sizes(bench *run, shg_file *given, const char *path);

@@ -11,6 +11,7 @@ typedef struct {
     const char *workload, *case_path, *dump_path;
     bench_sizes sizes;
     int tf32, dtype;
+    bool once;
     double seconds;
 } request;
 
@@ -55,6 +56,7 @@ static request read_request(cli_command *command, int argc, char **argv) {
         {"precision", "fp32|tf32", "of a GPU's float32 products", .choice = &asked.tf32},
         {"dtype", "float32|float64", "of a network", .choice = &asked.dtype},
         {"seconds", "S", "about how long to measure", .real = &asked.seconds},
+        {"once", NULL, "take a single step, with no warm-up, as for its memory", .on = &asked.once},
         {"grid", "AxB", "override the workload's grid", .sizes = &asked.sizes.grid},
         {"batch", "N", "override its batch size", .integer = &asked.sizes.batch, .min = 1},
         {"width", "N", "override its channels", .integer = &asked.sizes.width, .min = 1},
@@ -145,7 +147,7 @@ int main(int argc, char **argv) {
         bench_case_sizes(&run, given, asked.case_path);
         bench_dump(&run, kind, given, asked.dump_path);
     } else {
-        bench_figures figures = bench_time(&run, kind, asked.seconds);
+        bench_figures figures = bench_time(&run, kind, asked.seconds, asked.once);
         if (command.rank == 0) print_figures(workload->name, figures);
     }
     int status = cli_finish(&command);

@@ -74,17 +74,17 @@ static void time_bursts(const stepper *steps, double seconds, bench_figures *fig
     free(times);
 }
 
-static void count_bytes(const stepper *steps, bench_figures *figures) {
+static void count_step(const stepper *steps, bench_figures *figures) {
     shg_ctx *ctx = steps->run->ctx;
     shg_reset_counters(ctx);
-    take_step(steps, false);
+    figures->step_ms = figures->best_ms = 1e3 * time_burst(steps, 1);
     int64_t bytes[] = {shg_count(ctx, SHG_BYTES_PEAK), shg_count(ctx, SHG_BYTES_SENT)};
     MPI_Allreduce(MPI_IN_PLACE, bytes, 2, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
     figures->peak_bytes = bytes[0];
     figures->bytes_sent = bytes[1];
 }
 
-bench_figures bench_time(bench *run, const bench_kind *kind, double seconds) {
+bench_figures bench_time(bench *run, const bench_kind *kind, double seconds, bool once) {
     stepper steps = {run, kind, NULL, NULL};
     if (kind->network) {
         run->x = random_field(run, BENCH_IN_CHANNELS);
@@ -96,10 +96,12 @@ bench_figures bench_time(bench *run, const bench_kind *kind, double seconds) {
     cli_check(run->command);
 
     bench_figures figures = {0};
-    take_step(&steps, true);
-    count_bytes(&steps, &figures);
-    take_step(&steps, true);
-    time_bursts(&steps, seconds, &figures);
+    if (!once) take_step(&steps, true);
+    count_step(&steps, &figures);
+    if (!once) {
+        take_step(&steps, true);
+        time_bursts(&steps, seconds, &figures);
+    }
     shg_replay_free(steps.replay);
     return figures;
 }

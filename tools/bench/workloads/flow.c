@@ -88,9 +88,23 @@ static shg_tensor step(bench *run) {
     return shg_relative_l2(field(s, w), run->y);
 }
 
+static void loop_body(const shg_tensor *state, shg_tensor *next, int64_t index, void *user) {
+    (void)index;
+    next[0] = advance(user, state[0]);
+}
+
+/* The same, keeping few states, and running the steps between them again for the gradient. */
+static shg_tensor recomputed_step(bench *run) {
+    shg_tensor w = first_spectrum(run);
+    shg_recompute_loop(loop_body, run->sizes.layers, &w, &w, 1, run->state, 0);
+    return shg_relative_l2(field(run->state, w), run->y);
+}
+
+static const bench_kind recomputed = {"flow", true, sizeof(solver), prepare, recomputed_step};
 static const bench_kind flow = {"flow", true, sizeof(solver), prepare, step};
 
 const bench_workload flow_workloads[] = {
     {"flow-128", &flow, {.batch = 2, .width = 8, .layers = 40, .grid = {2, {128, 128}}}},
+    {"flow-long", &recomputed, {.batch = 2, .width = 8, .layers = 1000, .grid = {2, {128, 128}}}},
     {0},
 };
