@@ -1,4 +1,4 @@
-# Stored files, shg-fno, and the examples that train.
+# Stored files, the commands that train, and the examples that train.
 foreach(target test_checkpoint test_model)
   target_compile_definitions(${target} PRIVATE
                              SHG_STORED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/stored")
@@ -6,22 +6,29 @@ endforeach()
 
 if(TARGET shg-fno)
   set(fno ${PROJECT_SOURCE_DIR}/tools/fno)
-  add_executable(test_rollout fno/test_rollout.c ${fno}/model.c)
+  add_executable(ghosted_solver fno/ghosted_solver.c)
   add_executable(test_darcy fno/test_darcy.c ${fno}/darcy.c)
   add_executable(make_fno_data fno/make_data.c)
-  foreach(target test_rollout test_darcy make_fno_data)
+  foreach(target ghosted_solver test_darcy make_fno_data)
     target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tools)
     target_link_libraries(${target} PRIVATE shg_test_support)
   endforeach()
-  shg_add_test(test_rollout RANKS 1 3 COMMAND $<TARGET_FILE:test_rollout>)
   shg_add_test(test_darcy COMMAND $<TARGET_FILE:test_darcy>)
 
   foreach(scenario generate learns meshes traffic shapes frames resume signals ownership
-                   bad_input stored)
+                   bad_input warnings stored)
     shg_add_test(shg-fno.${scenario}
                  ENVIRONMENT FNO=$<TARGET_FILE:shg-fno> MAKE_DATA=$<TARGET_FILE:make_fno_data>
                              MPIEXEC=${MPIEXEC_EXECUTABLE} OMP_NUM_THREADS=1
                  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fno/scenarios.sh ${scenario})
+  endforeach()
+  foreach(scenario networks resume fields sea sphere statics best bad_input)
+    shg_add_test(shardgrad.${scenario}
+                 ENVIRONMENT FNO=$<TARGET_FILE:shardgrad_command>
+                             MAKE_DATA=$<TARGET_FILE:make_fno_data>
+                             SOLVER=$<TARGET_FILE:ghosted_solver> MPIEXEC=${MPIEXEC_EXECUTABLE}
+                             OMP_NUM_THREADS=1
+                 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fno/shardgrad.sh ${scenario})
   endforeach()
 
   shg_add_test(example.train_fno RANKS 2 COMMAND $<TARGET_FILE:example_train_fno>)

@@ -1,44 +1,7 @@
 #!/usr/bin/env bash
 # Runs shg-fno as a user would. Usage: FNO=... MAKE_DATA=... MPIEXEC=... scenarios.sh SCENARIO
-set -euo pipefail
-stored=$(realpath "$(dirname "$0")/../stored")
-work=$(mktemp -d)
-cd "$work"
-trap 'jobs -p | xargs -r kill; rm -rf "$work"' EXIT
-
-fail() {
-    echo "FAILED: $*" >&2
-    cat out err >&2
-    exit 1
-}
-
-# launcher RANKS sets $launch to the words that start shg-fno.
-launcher() {
-    launch=("$FNO")
-    (($1 == 1)) || launch=("$MPIEXEC" -np "$1" "$FNO")
-}
-
-# fno RANKS ARGUMENT... must succeed. Its output is in the files out and err.
-fno() {
-    launcher "$1"
-    "${launch[@]}" "${@:2}" >out 2>err || fail "$*"
-}
-
-# refused RANKS TEXT ARGUMENT... must end with status 1 or 2, and with one message that holds TEXT.
-refused() {
-    local status=0
-    launcher "$1"
-    "${launch[@]}" "${@:3}" >out 2>err || status=$?
-    ((status == 1 || status == 2)) || fail "status $status from $*"
-    [[ $(grep -c '^shg-fno' err) == 1 && $(grep '^shg-fno' err) == *"$2"* ]] || fail "$*"
-}
-
-holds() { awk "BEGIN { exit !($1) }" || fail "$1"; }
-near() { holds "$1 > 0 && ($1 - $2) ^ 2 <= ($3 * $2) ^ 2"; }
-printed() { sed -n "s/.*$1: //p" out; }
-metric() { sed -n "${3:-\$}s/.*\"$2\": \([^,}]*\).*/\1/p" "$1/metrics.jsonl"; }
-has_shape() { head -c 128 "$1" | grep -aqF "($2)" || fail "$1 is not ($2)"; }
-timeless() { sed 's/"seconds.*//' "$1/metrics.jsonl"; }
+# shellcheck source=common.sh
+. "$(dirname "$0")/common.sh"
 
 small=(--width 6 --modes 3 --layers 2 --hidden 8)
 darcy=(--x d_x.npy --y d_y.npy)
@@ -157,23 +120,6 @@ frames() {
 long=("${darcy[@]}" "${small[@]}" --schedule constant --batch 3 --augment)
 long+=(--test-x d_x.npy --test-y d_y.npy)
 
-# interrupt RANKS SIGNAL DIR starts or resumes an endless run, and signals one rank after an epoch.
-interrupt() {
-    launcher "$1"
-    : >err
-    # shellcheck disable=SC2016 # each rank's own shell expands these
-    "${launch[@]::${#launch[@]}-1}" sh -c 'echo $$ >pid.$$; exec "$@"' sh "$FNO" train \
-        "${long[@]}" --epochs 1000000 --resume --out "$3" >out 2>err &
-    until grep -q 'epoch.*test' err; do
-        kill -0 $! || fail "the run ended early"
-        sleep 0.01
-    done
-    kill -s "$2" "$(cat pid.* | tail -n 1)"
-    rm pid.*
-    wait $! && fail "SIG$2 gave status 0"
-    [[ $2 == KILL ]] || grep -q 'add --resume' err || fail "no word of the checkpoint"
-}
-
 resume() {
     fno 1 generate --grid 12 --samples 50 --out d
     for signal in TERM KILL INT; do interrupt 1 $signal broken; done
@@ -241,6 +187,7 @@ bad_input() {
     refused 1 'is empty' train --x 'plain.npy[:0]' --y 'plain.npy[:0]' --out no
     refused 1 complex train --x complex.npy --y plain.npy --out no
     refused 1 --dims train --x cubes.npy --y cubes.npy --out no
+    refused 1 'unknown or ambiguous flag --model' train "${plain[@]}" --model unet --out no
     refused 1 'not a model' train "${plain[@]}" --init plain.npy --out no
     refused 1 plain.npy/run train "${plain[@]}" --out plain.npy/run
     [[ ! -e no ]] || fail "a refused run left files"
@@ -264,12 +211,22 @@ bad_input() {
     holds "$(metric wild epoch) == 1"
 }
 
+warnings() {
+    "$MAKE_DATA"
+    fno 1 train --x 'gas.npy[:4]' --dims 2 --frames 1 "${small[@]}" --epochs 1 --out run
+    grep -q '^warning: channel 1 is .* times as large as channel . and hides' <(tr -d , <err) ||
+        fail "no warning of a hidden channel"
+    [[ $(ls run) != *best* ]] || fail "shg-fno wrote a new file"
+    fno 1 train --x 'gas.npy[:4,0]@0,2,3,1' --y 'gas.npy[:4,1]@0,2,3,1' "${small[@]}" --epochs 1 \
+        --out last
+    grep -q 'looks channels-last.* add @0,3,1,2 to it, and give --dims 2' err || fail "no warning"
+}
+
 # Every release must open these files. Never write them again.
 stored() {
-    fno 2 predict --model "$stored/fno-v1.safetensors" --x "$stored/fno-v1_x.npy" \
-        --y "$stored/fno-v1_prediction.npy"
+    fno 2 predict --model "$tests/stored/fno-v1.safetensors" --x "$tests/stored/fno-v1_x.npy" \
+        --y "$tests/stored/fno-v1_prediction.npy"
     holds "$(printed error) < 1e-5"
 }
 
-touch out err
 "$1"

@@ -7,6 +7,8 @@
 #include "fno/progress.h"
 #include "fno/run.h"
 
+enum { FRAMES_DRAWN = 20 };
+
 static volatile sig_atomic_t caught;
 
 static void note_signal(int number) {
@@ -17,6 +19,7 @@ static void handle_signals(void (*handler)(int number)) {
     struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL);
 }
 
 /* The signal that any rank has caught, or 0. */
@@ -27,8 +30,8 @@ static int agreed_signal(void) {
 }
 
 static void end_step(const fno_run *run) {
-    if (shg_step_end(run->model.ctx) != SHG_OK)
-        cli_fail(run->command, "%s", shg_error(run->model.ctx));
+    if (shg_step_end(run->command->ctx) != SHG_OK)
+        cli_fail(run->command, "%s", shg_error(run->command->ctx));
 }
 
 static void check_finite(const fno_run *run, const char *what, double value, int64_t epoch) {
@@ -41,21 +44,21 @@ static void check_finite(const fno_run *run, const char *what, double value, int
 
 /* A finite loss may still have had a gradient that was not. */
 static void check_weights(const fno_run *run, int64_t epoch) {
-    const shg_params *params = run->model.params;
-    shg_step_begin(run->model.ctx);
-    shg_no_grad_begin(run->model.ctx);
+    const shg_params *params = shg_model_params(run->model);
+    shg_step_begin(run->command->ctx);
+    shg_no_grad_begin(run->command->ctx);
     double total = 0;
     for (int i = 0; i < shg_params_count(params); i++) {
         shg_tensor sum = shg_sum(shg_params_get(params, shg_params_name(params, i)));
         total += shg_item(shg_abs(sum));
     }
-    shg_no_grad_end(run->model.ctx);
+    shg_no_grad_end(run->command->ctx);
     end_step(run);
     check_finite(run, "a weight", total, epoch);
 }
 
 static void save(fno_run *run) {
-    settings_store(&run->settings, run->model.params);
+    settings_store(&run->settings, run->model);
     shg_checkpoint_save(run->optim, run->loader, run->checkpoint.chars);
     cli_check(run->command);
 }
@@ -82,15 +85,17 @@ static shg_tensor reorient(const fno_run *run, shg_tensor x, uint64_t key) {
         int other = 2 + (int)(key % (uint64_t)(d - 1));
         if (other != d && shape.at[other] == shape.at[d]) x = shg_transpose(x, other, d);
     }
-    return shg_redistribute(x, model_layout(&run->model, shape, true));
+    return shg_redistribute(x, data_layout(&run->train, shape, true));
 }
 
-/* From whole trajectories, each batch starts at a random frame. */
-static fno_batch training_batch(const fno_run *run) {
-    shg_ctx *ctx = run->model.ctx;
-    uint64_t starts = (uint64_t)(run->train.target_frames - run_rollout(run) + 1);
-    int64_t start = (int64_t)(shg_next_key(ctx) % starts);
-    fno_batch batch = data_batch(&run->train, &run->model, run->loader, start, run_rollout(run));
+static fno_batch training_batch(const fno_run *run, int64_t count) {
+    shg_ctx *ctx = run->command->ctx;
+    fno_windows windows = run_windows(run, &run->train);
+    if (!run->settings.every_window) {
+        uint64_t starts = (uint64_t)data_windows(&run->train, windows.steps, true).each;
+        windows.start = (int64_t)(shg_next_key(ctx) % starts);
+    }
+    fno_batch batch = data_batch(&run->train, windows, count, shg_loader_samples(run->loader), 0);
     if (!run->settings.augment) return batch;
     uint64_t key = shg_next_key(ctx);
     batch.x = reorient(run, batch.x, key);
@@ -98,18 +103,9 @@ static fno_batch training_batch(const fno_run *run) {
     return batch;
 }
 
-static shg_tensor loss_of(int kind, shg_tensor prediction, shg_tensor truth) {
-    if (kind == LOSS_H1) return shg_relative_h1(prediction, truth, NULL);
-    return kind == LOSS_MSE ? shg_mse(prediction, truth) : shg_relative_l2(prediction, truth);
-}
-
 static shg_tensor update(const shg_tensor *batch, void *user) {
     const fno_run *run = user;
-    shg_tensor prediction = model_predict(&run->train_grid, batch[0], run_rollout(run));
-    shg_tensor loss = loss_of(run->settings.loss, prediction, batch[1]);
-    shg_backward(loss);
-    shg_optim_step(run->optim);
-    return loss;
+    return shg_model_train(run->model, batch[0], batch[1], run->optim);
 }
 
 /* This waits for the latest step, so it is put off until the next batch has been loaded. */
@@ -124,110 +120,179 @@ static void count_last_loss(fno_run *run, int64_t epoch) {
 }
 
 static void train_step(fno_run *run, int64_t count, int64_t epoch) {
-    int64_t sent = shg_count(run->model.ctx, SHG_BYTES_SENT);
-    shg_step_begin(run->model.ctx);
-    fno_batch batch = training_batch(run);
+    int64_t sent = shg_count(run->command->ctx, SHG_BYTES_SENT);
+    shg_step_begin(run->command->ctx);
+    fno_batch batch = training_batch(run, count);
     count_last_loss(run, epoch);
     run->last_loss = shg_keep(shg_replay_run(run->update, (shg_tensor[]){batch.x, batch.y}, 2));
     run->last_count = count;
     end_step(run);
-    sent = shg_count(run->model.ctx, SHG_BYTES_SENT) - sent;
+    sent = shg_count(run->command->ctx, SHG_BYTES_SENT) - sent;
     if (sent > run->step_bytes) run->step_bytes = sent;
 }
 
-/* The mean relative L2 error. If `signalled` is given, a signal cuts it short and is stored there.
- */
-static double evaluate(const fno_run *run, const fno_data *data, const fno_grid *grid,
-                       int *signalled) {
-    shg_ctx *ctx = run->model.ctx;
-    shg_loader *loader = data_in_order(data, &run->model);
-    double sum = 0;
+/* The errors of the first `total` windows. If `signalled` is given, a signal cuts this short and is
+ * stored there. */
+static fno_errors measure(const fno_run *run, const fno_data *data, fno_windows windows,
+                          int64_t total, int *signalled) {
+    shg_ctx *ctx = run->command->ctx;
+    int64_t size = run->settings.batch;
+    fno_errors errors = errors_new(data, windows.steps);
     shg_no_grad_begin(ctx);
-    for (int64_t count = 0; (count = shg_loader_next(loader)) > 0;) {
+    for (int64_t first = 0; first < total && !(signalled && *signalled); first += size) {
         shg_step_begin(ctx);
-        fno_batch batch = data_batch(data, &run->model, loader, 0, run_rollout(run));
-        shg_tensor prediction = model_predict(grid, batch.x, run_rollout(run));
-        sum += (double)count * shg_item(shg_relative_l2(prediction, batch.y));
+        fno_batch batch =
+            data_batch(data, windows, total - first < size ? total - first : size, NULL, first);
+        errors_add(&errors, batch, shg_model_predict(run->model, batch.x, windows.steps));
         end_step(run);
         if (signalled) *signalled = agreed_signal();
-        if (signalled && *signalled) break;
     }
     shg_no_grad_end(ctx);
-    shg_loader_free(loader);
-    cli_check(run->command);
-    return sum / (double)data->samples;
+    return errors;
 }
 
-static void write_metrics(const fno_run *run, int64_t epoch, double loss, double error,
-                          double seconds) {
-    char error_text[32] = "null", line[160];
-    if (run->test.samples) snprintf(error_text, sizeof error_text, "%.9g", error);
-    snprintf(line, sizeof line,
-             "{\"epoch\": %" PRId64 ", \"train_loss\": %.9g, \"test_error\": %s, "
-             "\"seconds\": %.4f}\n",
-             epoch + 1, loss, error_text, seconds);
-    write_after_lines(run->command, run->metrics.chars, epoch, line);
+static fno_errors evaluate(const fno_run *run, const fno_data *data, int *signalled) {
+    if (!data->samples) return (fno_errors){0};
+    fno_windows windows = run_windows(run, data);
+    return measure(run, data, windows, data->samples * windows.each, signalled);
+}
+
+/* One batch of trajectories, rolled far enough to show how the error grows. */
+static fno_errors evaluate_rollout(const fno_run *run, int *signalled) {
+    const fno_settings *s = &run->settings;
+    if (s->classic || !s->model.frames) return (fno_errors){0};
+    const fno_data *data = run->validation.samples ? &run->validation
+                           : run->test.samples     ? &run->test
+                                                   : &run->train;
+    int64_t steps = s->rollout > FRAMES_DRAWN ? s->rollout : FRAMES_DRAWN;
+    if (steps > data->target_frames) steps = data->target_frames;
+    return measure(run, data, data_windows(data, steps, false),
+                   data->samples < s->batch ? data->samples : s->batch, signalled);
+}
+
+static double error_of(const fno_errors *errors) {
+    return errors->overflowed ? INFINITY : mean_of(errors->all.model.error);
+}
+
+/* Relative errors would let a large mean hide a channel, so several are judged by their VRMSE. */
+static double score_of(const fno_run *run, const fno_epoch *epoch) {
+    const fno_errors *errors = epoch->validation.data ? &epoch->validation : &epoch->test;
+    if (!errors->data) return epoch->loss;
+    bool several = run->settings.model.out_channels > 1 && errors->all.model.vrmse.count > 0;
+    return several ? mean_of(errors->all.model.vrmse) : error_of(errors);
+}
+
+static void keep_if_best(fno_run *run, fno_epoch *epoch) {
+    fno_settings *s = &run->settings;
+    double score = score_of(run, epoch);
+    epoch->best = !s->classic && (!s->best_epoch || score < s->best_score);
+    if (!epoch->best) return;
+    s->best_epoch = epoch->epoch + 1;
+    s->best_score = score;
+    s->best_test_error = epoch->test.data ? error_of(&epoch->test) : 0;
+    settings_store(s, run->model);
+    shg_model_save(run->model, run->best.chars);
+    cli_check(run->command);
 }
 
 /* Takes the steps that are left in the loader's epoch, and stops short of ending it. */
 static void take_steps(fno_run *run, fno_progress *progress, double started) {
     fno_settings *s = &run->settings;
+    int64_t size = run_epoch_size(run);
     shg_loader_place place = shg_loader_tell(run->loader);
-    while (place.taken < run->train.samples) {
+    while (place.taken < size) {
         bool first = place.taken == 0;
         train_step(run, shg_loader_next(run->loader), place.epoch);
         place = shg_loader_tell(run->loader);
         int number = agreed_signal();
-        if (number || first || place.taken == run->train.samples) count_last_loss(run, place.epoch);
+        if (number || first || place.taken == size) count_last_loss(run, place.epoch);
         if (number) stop(run, number, started);
-        progress_update(progress, place.epoch * run->train.samples + place.taken,
+        progress_update(progress, place.epoch * size + place.taken,
                         "epoch %" PRId64 "/%" PRId64 "  loss %.4g", place.epoch + 1, s->epochs,
                         s->loss_sum / (double)(place.taken - run->last_count));
     }
 }
 
-/* The metrics come before the checkpoint, so a kill between them only repeats the epoch. */
-static double run_epoch(fno_run *run, fno_progress *progress, int64_t epoch) {
-    fno_settings *s = &run->settings;
-    double started = MPI_Wtime() - s->seconds, error = 0;
-    take_steps(run, progress, started);
-    check_weights(run, epoch);
-    int number = 0;
-    if (run->test.samples) error = evaluate(run, &run->test, &run->test_grid, &number);
-    if (number) stop(run, number, started);
-    check_finite(run, "the test error", error, epoch);
-    double loss = s->loss_sum / (double)run->train.samples;
-    write_metrics(run, epoch, loss, error, MPI_Wtime() - started);
-    shg_loader_next(run->loader);
-    s->loss_sum = s->seconds = 0;
-    save(run);
-    char tested[40] = "";
-    if (run->test.samples) snprintf(tested, sizeof tested, "  test %.4g", error);
-    progress_line(progress, (epoch + 1) * run->train.samples,
-                  "epoch %" PRId64 "/%" PRId64 "  loss %.4g%s", epoch + 1, s->epochs, loss, tested);
-    return error;
+static cli_text summary(const char *name, const fno_errors *errors) {
+    cli_text text = {""};
+    if (!errors->data) return text;
+    int used = snprintf(text.chars, sizeof text.chars, "  %s %.4g", name, error_of(errors));
+    if (!errors->data->settings->classic)
+        snprintf(text.chars + used, sizeof text.chars - (size_t)used, " (VRMSE %.3g)",
+                 mean_of(errors->all.model.vrmse));
+    return text;
 }
 
-double run_epochs(fno_run *run) {
+static void forget(fno_epoch *epoch) {
+    errors_free(&epoch->validation);
+    errors_free(&epoch->test);
+    errors_free(&epoch->rollout);
+}
+
+/* The best model and the metrics come before the checkpoint, so a kill between them only repeats
+ * the epoch. */
+static void run_epoch(fno_run *run, fno_progress *progress, fno_epoch *epoch) {
+    fno_settings *s = &run->settings;
+    double started = MPI_Wtime() - s->seconds;
+    take_steps(run, progress, started);
+    check_weights(run, epoch->epoch);
+    int number = 0;
+    epoch->validation = evaluate(run, &run->validation, &number);
+    epoch->test = evaluate(run, &run->test, &number);
+    epoch->rollout = evaluate_rollout(run, &number);
+    if (number) stop(run, number, started);
+    if (epoch->validation.data)
+        check_finite(run, "the validation error", error_of(&epoch->validation), epoch->epoch);
+    if (epoch->test.data) check_finite(run, "the test error", error_of(&epoch->test), epoch->epoch);
+    epoch->loss = s->loss_sum / (double)run_epoch_size(run);
+    epoch->rate = shg_optim_rate(run->optim);
+    epoch->seconds = MPI_Wtime() - started;
+    s->loss_sum = s->seconds = 0;
+    keep_if_best(run, epoch);
+    metrics_write(run, epoch);
+    shg_loader_next(run->loader);
+    save(run);
+    progress_line(progress, (epoch->epoch + 1) * run_epoch_size(run),
+                  "epoch %" PRId64 "/%" PRId64 "  loss %.4g%s%s%s", epoch->epoch + 1, s->epochs,
+                  epoch->loss, summary("validation", &epoch->validation).chars,
+                  summary("test", &epoch->test).chars, epoch->best ? "  best" : "");
+    metrics_draw(run, false);
+}
+
+static bool out_of_patience(const fno_run *run, int64_t epochs_done) {
+    const fno_settings *s = &run->settings;
+    bool out = s->patience && s->best_epoch && epochs_done - s->best_epoch >= s->patience;
+    if (out && run->command->rank == 0)
+        fprintf(stderr,
+                "stopped early: no epoch has beaten epoch %" PRId64 " (--patience %" PRId64 ")\n",
+                s->best_epoch, s->patience);
+    return out;
+}
+
+fno_errors run_epochs(fno_run *run) {
     shg_loader_place place = shg_loader_tell(run->loader);
-    int64_t samples = run->train.samples, epochs = run->settings.epochs;
+    int64_t size = run_epoch_size(run), epochs = run->settings.epochs;
     fno_progress progress =
-        progress_start(run->command, place.epoch * samples + place.taken, epochs * samples);
-    run->update = shg_replay_new(run->model.ctx, update, run);
+        progress_start(run->command, place.epoch * size + place.taken, epochs * size);
+    run->update = shg_replay_new(run->command->ctx, update, run);
     handle_signals(note_signal);
-    double error = NAN;
-    for (int64_t epoch = place.epoch; epoch < epochs; epoch++)
-        error = run_epoch(run, &progress, epoch);
+    fno_epoch epoch = {.epoch = place.epoch};
+    for (; epoch.epoch < epochs && !out_of_patience(run, epoch.epoch); epoch.epoch++) {
+        forget(&epoch);
+        run_epoch(run, &progress, &epoch);
+    }
     handle_signals(SIG_DFL); /* the last checkpoint holds all the work */
+    metrics_draw(run, true);
     MPI_Allreduce(MPI_IN_PLACE, &run->step_bytes, 1, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
     if (run->command->rank == 0 && run->step_bytes > 0)
         fprintf(stderr, "in a step, a rank sent at most %" PRId64 " bytes\n", run->step_bytes);
-    if (!run->test.samples) {
-        error = evaluate(run, &run->train, &run->train_grid, NULL);
-        if (!isfinite(error) && run->settings.loss != LOSS_MSE) /* which allows zero targets */
-            cli_fail(run->command,
-                     "the last step made the model overflow; try a lower --lr, or --clip");
-        return error;
-    }
-    return isnan(error) ? evaluate(run, &run->test, &run->test_grid, NULL) : error;
+
+    fno_errors *known = run->test.samples ? &epoch.test : &epoch.validation, errors = *known;
+    *known = (fno_errors){0};
+    forget(&epoch);
+    if (!errors.data) errors = evaluate(run, run_reported(run), NULL);
+    if (errors.overflowed)
+        cli_fail(run->command,
+                 "the last step made the model overflow; try a lower --lr, or --clip");
+    return errors;
 }

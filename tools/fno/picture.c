@@ -3,13 +3,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "fno/errors.h"
 #include "plot/plot.h"
 
-enum { INPUT, TRUTH, PREDICTION, ERROR, COLUMNS, MOST_ROWS = 4, MOST_POINTS = 1024 };
+enum { INPUT, TRUTH, PREDICTION, ERROR, COLUMNS, MAX_ROWS = 4, MAX_POINTS = 1024 };
 
 typedef struct {
-    plot_panel panels[MOST_ROWS * COLUMNS];
-    char titles[MOST_ROWS * COLUMNS][64];
+    plot_panel panels[MAX_ROWS * COLUMNS];
+    char titles[MAX_ROWS * COLUMNS][64];
 } sheet;
 
 /* The plane to draw, as (rows, columns), of one sample (1, frames x channels, grid...). A line of
@@ -26,7 +27,7 @@ static shg_tensor plane_of(shg_tensor x, bool in_time, int64_t channels, int64_t
         x = shg_squeeze(shg_slice(x, 3, shape.at[4] / 2, shape.at[4] / 2 + 1, 1), 3);
     x = shg_squeeze(x, 0);
     for (int d = 0; d < 2; d++)
-        x = shg_slice(x, d, 0, shg_size(x, d), 1 + shg_size(x, d) / (MOST_POINTS + 1));
+        x = shg_slice(x, d, 0, shg_size(x, d), 1 + shg_size(x, d) / (MAX_POINTS + 1));
     return shg_cast(x, SHG_F64);
 }
 
@@ -39,16 +40,20 @@ static plot_panel gather(cli_command *command, shg_tensor plane) {
     return panel;
 }
 
-static void add_row(cli_command *command, sheet *all, int row, int rows, const shg_tensor *fields,
-                    const fno_settings *s) {
+static void add_row(const fno_data *data, sheet *all, int row, int rows, const shg_tensor *fields) {
+    const shg_model_opts *s = &data->settings->model;
     static const char *const names[COLUMNS] = {"input", "truth", "prediction", "error"};
     plot_panel *panels = all->panels + row * COLUMNS;
     for (int c = 0; c < COLUMNS; c++) {
         int64_t channels = c == INPUT ? s->in_channels : s->out_channels;
         char *title = all->titles[row * COLUMNS + c];
         int64_t channel = row < channels ? row : channels - 1;
-        snprintf(title, sizeof all->titles[0], "%s, channel %" PRId64, names[c], channel);
-        panels[c] = gather(command, plane_of(fields[c], s->frames > 0, channels, channel));
+        if (c == INPUT && !s->frames)
+            snprintf(title, sizeof all->titles[0], "%s, channel %" PRId64, names[c], channel);
+        else
+            snprintf(title, sizeof all->titles[0], "%s, %.48s", names[c],
+                     data_channel_name(data, channel).chars);
+        panels[c] = gather(data->command, plane_of(fields[c], s->frames > 0, channels, channel));
         panels[c].title = rows > 1 ? title : names[c];
     }
     panels[ERROR].diverging = true;
@@ -60,35 +65,35 @@ static void add_row(cli_command *command, sheet *all, int row, int rows, const s
     panels[TRUTH].high = panels[PREDICTION].high;
 }
 
-static const char *view_of(const fno_settings *s) {
+static const char *view_of(const shg_model_opts *s) {
     if (s->dims == 1)
         return s->frames ? " (time runs down)" : s->out_channels > 1 ? " (a row a channel)" : "";
     if (s->dims == 2) return s->frames ? " (last frame)" : "";
     return s->frames ? " (last frame, middle of the last axis)" : " (middle of the last axis)";
 }
 
-void picture_write(cli_command *command, const char *path, const fno_data *data,
-                   const fno_grid *grid, int64_t steps, const char *caption) {
+void picture_write(const char *path, const fno_data *data, int64_t steps, const char *caption) {
+    cli_command *command = data->command;
     shg_ctx *ctx = command->ctx;
-    const fno_settings *s = grid->model->settings;
-    shg_loader *loader =
-        shg_loader_new(ctx, data->samples, SHG_OPTS(shg_loader_opts, .in_order = 1));
-    shg_loader_next(loader);
+    const shg_model_opts *s = &data->settings->model;
     shg_scope_begin(ctx);
     shg_no_grad_begin(ctx);
-    fno_batch batch = data_batch(data, grid->model, loader, 0, steps);
-    shg_tensor prediction = model_predict(grid, batch.x, steps);
-    shg_tensor fields[COLUMNS] = {batch.x, batch.y, prediction, shg_sub(prediction, batch.y)};
+    fno_batch batch = data_batch(data, data_windows(data, steps, false), 1, NULL, 0);
+    shg_tensor prediction = shg_model_predict(data->model, batch.x, steps);
+    shg_tensor fields[COLUMNS] = {frames_of(batch.x, s->in_channels, 0, data->frames), batch.y,
+                                  prediction, shg_sub(prediction, batch.y)};
+    fno_errors errors = errors_new(data, steps);
+    errors_add(&errors, batch, prediction);
     char heading[160];
     snprintf(heading, sizeof heading, "First %s sample%s: relative L2 error %.3g", caption,
-             view_of(s), shg_item(shg_relative_l2(prediction, batch.y)));
-    int rows = s->out_channels < MOST_ROWS ? (int)s->out_channels : MOST_ROWS;
+             view_of(s), mean_of(errors.all.model.error));
+    int rows = s->out_channels < MAX_ROWS ? (int)s->out_channels : MAX_ROWS;
     if (s->dims == 1 && !s->frames) rows = 1;
     sheet all;
-    for (int row = 0; row < rows; row++) add_row(command, &all, row, rows, fields, s);
+    for (int row = 0; row < rows; row++) add_row(data, &all, row, rows, fields);
     shg_no_grad_end(ctx);
     shg_scope_end(ctx, SHG_NONE);
-    shg_loader_free(loader);
+    errors_free(&errors);
 
     bool draws = shg_check(ctx) == SHG_OK && command->rank == 0;
     const char *cause =

@@ -5,7 +5,6 @@
 #include "fno/data.h"
 
 /* Draws the first sample of `data`. `caption` says which set that is. */
-void picture_write(cli_command *command, const char *path, const fno_data *data,
-                   const fno_grid *grid, int64_t steps, const char *caption);
+void picture_write(const char *path, const fno_data *data, int64_t steps, const char *caption);
 
 #endif

@@ -1,19 +1,31 @@
 #include "fno/settings.h"
 
+#include <math.h>
 #include <string.h>
 
-#define KEY_PREFIX "fno."
+/* In the order of shg_network. */
+static const char networks[] = "fno|ffno|sfno|unet|convnext|transolver";
+static const double usual_rates[] = {5e-3, 5e-3, 5e-3, 3e-3, 5e-3, 5e-3};
+static const double usual_padding = 0.125;
+/* A small data set gets small batches, so that its epochs still have some steps. */
+enum { MIN_BATCH = 4, MAX_BATCH = 20, WANTED_STEPS = 25 };
 
 typedef enum {
     WEIGHTS,  /* the weights mean nothing without it */
     MODEL,    /* part of the model, but the weights suit other values too */
     TRAINING, /* fixed for a run */
-    LENGTH    /* may change as a run goes on */
+    ADJUSTED  /* may change as a run goes on */
 } setting_role;
+
+enum {
+    OPTION = 1, /* one of shg_model_opts, which the library stores */
+    NEW = 2     /* shg-fno has no flag for it */
+};
 
 /* One with no help has no flag, and is only stored. */
 typedef struct {
     setting_role role;
+    int traits;
     cli_flag flag;
 } setting;
 
@@ -24,68 +36,137 @@ typedef struct {
 
 static setting_table table_of(fno_settings *s) {
     enum { LARGE = 1 << 16, LONG = 1000000000 };
+    shg_model_opts *m = &s->model;
     const setting rows[] = {
+        {WEIGHTS, OPTION | NEW, {"model", networks, "the network", .choice = (int *)&m->network}},
         {WEIGHTS,
-         {"dims", "N", "grid axes; needed if the inputs have a channel axis", .integer = &s->dims,
+         OPTION,
+         {"dims", "N", "grid axes; needed if the inputs have a channel axis", .integer = &m->dims,
           .min = 1, .max = FNO_MAX_DIMS}},
         {WEIGHTS,
+         OPTION,
          {"frames", "N", "step in time, reading N frames to predict the next",
-          .integer = &s->frames, .min = 1, .max = LARGE}},
+          .integer = &m->frames, .min = 1, .max = LARGE}},
         {TRAINING,
+         0,
          {"rollout", "N", "step in time, and backpropagate through N predicted frames",
           .integer = &s->rollout, .min = 1, .max = LARGE}},
+        {TRAINING,
+         NEW,
+         {"series", NULL, "--x is one long series, (frames, [channels,] grid...)",
+          .on = &s->series}},
         {WEIGHTS,
-         {"width", "N", "channels inside the model", .integer = &s->width, .min = 1, .max = LARGE}},
+         OPTION | NEW,
+         {"predict", "frame|change",
+          "what the network gives when stepping in time (default: change)",
+          .choice = &m->predict_change}},
+        {TRAINING,
+         OPTION | NEW,
+         {"noise", "X", "added to the frames that training reads, in deviations", .real = &m->noise,
+          .max = 10}},
         {WEIGHTS,
-         {"modes", "M|MxM...", "Fourier modes on each axis (default: 12, or all that the grid has)",
-          .sizes = &s->modes}},
-        {WEIGHTS, {"layers", "N", "Fourier layers", .integer = &s->layers, .min = 1, .max = 1024}},
+         OPTION,
+         {"width", "N", "channels inside the model", .integer = &m->width, .min = 1, .max = LARGE}},
         {WEIGHTS,
-         {"hidden", "N", "channels in the head's hidden layer", .integer = &s->hidden, .min = 1,
+         OPTION,
+         {"modes", "M|MxM...",
+          s->classic ? "Fourier modes on each axis (default: 12, or all that the grid has)"
+                     : "Fourier modes on each axis; sfno's degrees; transolver's slices",
+          .sizes = &m->modes}},
+        {WEIGHTS,
+         OPTION,
+         {"layers", "N", s->classic ? "Fourier layers" : "layers; a U-Net's halvings of the grid",
+          .integer = &m->layers, .min = 1, .max = 1024}},
+        {WEIGHTS,
+         OPTION,
+         {"hidden", "N", "channels in the head's hidden layer", .integer = &m->hidden, .min = 1,
           .max = LARGE}},
         {WEIGHTS,
+         OPTION,
          {"block", "paper|gated", "the FNO paper's model, or neuraloperator's default",
-          .choice = &s->block}},
+          .choice = (int *)&m->block}},
         {WEIGHTS,
+         OPTION,
          {"lift-hidden", "N", "hidden channels of a gated lift (default: twice the width)",
-          .integer = &s->lift_hidden, .min = 1, .max = LARGE}},
+          .integer = &m->lift_hidden, .min = 1, .max = LARGE}},
         {WEIGHTS,
+         OPTION,
          {"mlp-hidden", "N", "hidden channels of a gated block (default: half the width)",
-          .integer = &s->mlp_hidden, .min = 1, .max = LARGE}},
+          .integer = &m->mlp_hidden, .min = 1, .max = LARGE}},
         {MODEL,
+         OPTION,
          {"padding", "X", "zeros added to each axis, as a fraction; 0 if periodic",
-          .real = &s->padding, .max = 4}},
-        {WEIGHTS, {"no-coords", NULL, "do not add coordinates to the input", .on = &s->no_coords}},
+          .real = &m->padding, .max = 4}},
+        {MODEL,
+         OPTION | NEW,
+         {"periodic", NULL, "the grid wraps around (default: as the data says)",
+          .on = &s->periodic}},
+        {MODEL,
+         OPTION | NEW,
+         {"sphere", "equiangular|gauss", "where sfno's latitudes lie", .choice = &m->gauss_grid}},
         {WEIGHTS,
-         {"normalize", "global|channel|point|none", "what shares one mean and deviation",
-          .choice = &s->normalize}},
-        {MODEL, {"dtype", "float32|float64", "the precision", .choice = &s->dtype}},
-        {LENGTH,
+         OPTION,
+         {"no-coords", NULL, "do not add coordinates to the input", .on = &s->no_coords}},
+        {WEIGHTS,
+         OPTION,
+         {"normalize", "channel|global|point|none", "what shares one mean and deviation",
+          .choice = (int *)&m->normalize}},
+        {MODEL, OPTION, {"dtype", "float32|float64", "the precision", .choice = (int *)&m->dtype}},
+        {ADJUSTED,
+         0,
          {"epochs", "N", "passes over the data", .integer = &s->epochs, .min = 1, .max = LONG}},
+        {ADJUSTED,
+         NEW,
+         {"patience", "N", "stop after N epochs that do not beat the best", .integer = &s->patience,
+          .min = 1, .max = LONG}},
         {TRAINING,
-         {"batch", "N", "samples in a step", .integer = &s->batch, .min = 1, .max = LONG}},
-        {TRAINING, {"lr", "X", "AdamW's learning rate", .real = &s->lr, .positive = true}},
+         NEW,
+         {"validation", "X", "the share of the training data set aside, to choose the best by",
+          .real = &s->validation, .positive = true, .max = 0.9}},
         {TRAINING,
+         0,
+         {"batch", "N",
+          s->classic ? "samples in a step"
+                     : "samples in a step (default: 20, or fewer if there are few)",
+          .integer = &s->batch, .min = 1, .max = LONG}},
+        {s->classic ? TRAINING : ADJUSTED,
+         0,
+         {"lr", "X", "AdamW's learning rate", .real = &s->lr, .positive = true}},
+        {TRAINING,
+         NEW,
+         {"warmup", "N", "steps in which the rate rises (default: a twentieth, up to 500)",
+          .integer = &s->warmup, .max = LONG}},
+        {TRAINING,
+         0,
          {"schedule", "constant|cosine|step", "how the rate falls; step halves it each fifth",
           .choice = &s->schedule}},
-        {TRAINING, {"weight-decay", "X", "AdamW's weight decay", .real = &s->weight_decay}},
+        {TRAINING, 0, {"weight-decay", "X", "AdamW's weight decay", .real = &s->weight_decay}},
         {TRAINING,
+         0,
          {"clip", "X", "the largest norm of a gradient", .real = &s->clip, .positive = true}},
         {TRAINING,
-         {"loss", "l2|h1|mse", "relative L2, relative H1, or mean square error",
-          .choice = &s->loss}},
+         OPTION,
+         {"loss", "rmse|l2|h1|mse",
+          "each channel's standardised RMSE, relative L2, relative H1, or mean square error",
+          .choice = (int *)&m->loss}},
         {TRAINING,
+         0,
          {"augment", NULL, "mirror and transpose batches at random, if the problem allows",
           .on = &s->augment}},
-        {TRAINING, {"seed", "N", "of the weights and the shuffling", .integer = &s->seed}},
-        {WEIGHTS, {"in-channels", .integer = &s->in_channels, .min = 1, .max = LONG}},
-        {WEIGHTS, {"out-channels", .integer = &s->out_channels, .min = 1, .max = LONG}},
-        {MODEL, {"channel-axis", .on = &s->channel_axis}},
-        {WEIGHTS, {"grid", .sizes = &s->grid}},
-        {TRAINING, {"samples", .integer = &s->samples, .min = 1}},
-        {TRAINING, {"x-shape", .sizes = &s->x_shape}},
-        {TRAINING, {"epoch-loss-sum", .real = &s->loss_sum, .positive = true}},
-        {TRAINING, {"epoch-seconds", .real = &s->seconds, .positive = true}},
+        {TRAINING, 0, {"seed", "N", "of the weights and the shuffling", .integer = &s->seed}},
+        {WEIGHTS, OPTION, {"in-channels", .integer = &m->in_channels}},
+        {WEIGHTS, OPTION, {"out-channels", .integer = &m->out_channels}},
+        {WEIGHTS, OPTION, {"static-channels", .integer = &m->static_channels}},
+        {WEIGHTS, OPTION, {"grid", .sizes = &m->grid}},
+        {MODEL, 0, {"channel-axis", .on = &s->channel_axis}},
+        {TRAINING, 0, {"every-window", .on = &s->every_window}},
+        {TRAINING, 0, {"samples", .integer = &s->samples, .min = 1}},
+        {TRAINING, 0, {"x-shape", .sizes = &s->x_shape}},
+        {TRAINING, 0, {"epoch-loss-sum", .real = &s->loss_sum, .positive = true}},
+        {TRAINING, 0, {"epoch-seconds", .real = &s->seconds, .positive = true}},
+        {TRAINING, 0, {"best-epoch", .integer = &s->best_epoch, .min = 1}},
+        {TRAINING, 0, {"best-score", .real = &s->best_score, .positive = true}},
+        {TRAINING, 0, {"best-test-error", .real = &s->best_test_error, .positive = true}},
     };
     _Static_assert(sizeof rows <= sizeof(setting[FNO_MAX_SETTINGS]), "room for every setting");
     setting_table table = {.count = sizeof rows / sizeof rows[0]};
@@ -94,85 +175,121 @@ static setting_table table_of(fno_settings *s) {
     return table;
 }
 
-fno_settings settings_default(void) {
-    return (fno_settings){.width = 32,
-                          .layers = 4,
-                          .hidden = 128,
-                          .padding = 0.125,
-                          .epochs = 20,
-                          .batch = 20,
-                          .lr = 5e-3,
-                          .weight_decay = 1e-4,
-                          .schedule = SHG_SCHEDULE_COSINE};
+fno_settings settings_default(bool classic) {
+    fno_settings s = {.classic = classic,
+                      .model = {.size = sizeof s.model, .padding = -1, .predict_change = -1},
+                      .epochs = 20,
+                      .warmup = -1,
+                      .weight_decay = 1e-4,
+                      .schedule = SHG_SCHEDULE_COSINE,
+                      .every_window = true};
+    if (!classic) return s;
+    s.model = (shg_model_opts){.size = sizeof s.model,
+                               .width = 32,
+                               .layers = 4,
+                               .hidden = 128,
+                               .padding = usual_padding,
+                               .normalize = SHG_NORMALIZE_GLOBAL,
+                               .loss = SHG_LOSS_L2};
+    s.lr = usual_rates[SHG_NETWORK_FNO];
+    s.batch = MAX_BATCH;
+    s.warmup = 0;
+    s.every_window = false;
+    return s;
+}
+
+void settings_complete(fno_settings *s, bool periodic_data, int64_t epoch_size) {
+    shg_model_opts *m = &s->model;
+    if (m->padding < 0) {
+        s->periodic = s->periodic || periodic_data;
+        bool fourier = m->network == SHG_NETWORK_FNO || m->network == SHG_NETWORK_FFNO;
+        m->padding = fourier && !s->periodic ? usual_padding : 0;
+    }
+    if (m->predict_change < 0) m->predict_change = m->frames > 0;
+    if (s->lr == 0) s->lr = usual_rates[m->network];
+    if (!s->batch)
+        s->batch = (int64_t)fmax(fmin((double)epoch_size / WANTED_STEPS, MAX_BATCH), MIN_BATCH);
+    m->no_coords = s->no_coords;
+    m->periodic = s->periodic;
 }
 
 int settings_flags(fno_settings *settings, cli_flag *flags) {
     setting_table table = table_of(settings);
     int count = 0;
-    for (int i = 0; i < table.count; i++)
-        if (table.at[i].flag.help) flags[count++] = table.at[i].flag;
+    for (const setting *row = table.at; row < table.at + table.count; row++)
+        if (row->flag.help && !(settings->classic && row->traits & NEW)) flags[count++] = row->flag;
     return count;
 }
 
-static cli_text key_of(const cli_flag *flag) {
-    cli_text key;
-    snprintf(key.chars, sizeof key.chars, KEY_PREFIX "%s", flag->name);
+cli_text settings_network(const fno_settings *settings) {
+    int network = (int)settings->model.network;
+    return cli_value_text(&(cli_flag){.argument = networks, .choice = &network});
+}
+
+static cli_text key_of(const fno_settings *settings, const cli_flag *flag) {
+    cli_text key = settings_network(settings);
+    size_t used = strlen(key.chars);
+    snprintf(key.chars + used, sizeof key.chars - used, ".%s", flag->name);
     return key;
 }
 
-/* One count stands for all axes, so 4 and 4x4 are the same. */
-static void spell_out_modes(fno_settings *s, int64_t dims) {
-    if (s->modes.count == 1)
-        s->modes = (shg_dims){dims, {s->modes.at[0], s->modes.at[0], s->modes.at[0]}};
-}
-
-void settings_store(fno_settings *settings, shg_params *params) {
-    spell_out_modes(settings, settings->dims);
+void settings_store(fno_settings *settings, const shg_model *model) {
     setting_table table = table_of(settings);
-    for (int i = 0; i < table.count; i++) {
-        const cli_flag *flag = &table.at[i].flag;
-        shg_params_set_note(params, key_of(flag).chars, cli_value_text(flag).chars);
-    }
+    for (const setting *row = table.at; row < table.at + table.count; row++)
+        if (!(row->traits & OPTION))
+            shg_params_set_note(shg_model_params(model), key_of(settings, &row->flag).chars,
+                                cli_value_text(&row->flag).chars);
 }
 
-/* A key that is missing or empty leaves the default. */
-static void take(cli_command *command, const shg_file *file, const char *path,
-                 const cli_flag *flag) {
-    const char *text = shg_file_metadata(file, key_of(flag).chars);
-    if (text && *text && !cli_read_value(flag, text))
-        cli_fail(command, "%s: its setting %s is '%s', which this release cannot use", path,
-                 key_of(flag).chars, text);
-}
-
-static void check_file(cli_command *command, const fno_settings *saved, const char *path) {
-    if (!saved->dims || !saved->modes.count || !saved->in_channels || !saved->out_channels)
-        cli_fail(command, "%s is not a model of shg-fno: its metadata lacks the settings", path);
-    if ((saved->normalize == NORMALIZE_POINT && saved->grid.count != saved->dims) ||
-        (saved->modes.count > 1 && saved->modes.count != saved->dims))
-        cli_fail(command, "%s is damaged: its grid or modes do not match its number of axes", path);
-}
-
-void settings_take(cli_command *command, fno_settings *settings, const char *path,
-                   fno_purpose purpose) {
+/* A key that is missing or empty means shg-fno's default. */
+static fno_settings saved_settings(cli_command *command, const shg_model *model, const char *path) {
+    fno_settings saved = settings_default(true);
+    saved.model = *shg_model_options(model);
+    saved.no_coords = saved.model.no_coords;
+    saved.periodic = saved.model.periodic;
     shg_file *file = shg_file_open(command->ctx, path);
     cli_check(command);
-    fno_settings saved = settings_default();
+    setting_table table = table_of(&saved);
+    for (const setting *row = table.at; row < table.at + table.count; row++) {
+        cli_text key = key_of(&saved, &row->flag);
+        const char *text = row->traits & OPTION ? NULL : shg_file_metadata(file, key.chars);
+        if (text && *text && !cli_read_value(&row->flag, text))
+            cli_fail(command, "%s: its setting %s is '%s', which this release cannot use", path,
+                     key.chars, text);
+    }
+    shg_file_close(file);
+    return saved;
+}
+
+static void copy_value(const cli_flag *to, const cli_flag *from) {
+    if (to->on) *to->on = *from->on;
+    if (to->integer) *to->integer = *from->integer;
+    if (to->real) *to->real = *from->real;
+    if (to->sizes) *to->sizes = *from->sizes;
+    if (to->choice) *to->choice = *from->choice;
+}
+
+shg_model *settings_take(cli_command *command, fno_settings *settings, const char *path,
+                         fno_purpose purpose) {
+    shg_model *model = shg_model_load(command->ctx, path);
+    cli_check(command);
+    fno_settings saved = saved_settings(command, model, path);
+    shg_dims *modes = &settings->model.modes;
+    if (modes->count == 1) /* one count stands for all axes, so 4 and 4x4 are the same */
+        *modes = (shg_dims){saved.model.modes.count ? saved.model.modes.count : 1,
+                            {modes->at[0], modes->at[0], modes->at[0]}};
     setting_table theirs = table_of(&saved), ours = table_of(settings);
-    for (int i = 0; i < theirs.count; i++) take(command, file, path, &theirs.at[i].flag);
-    check_file(command, &saved, path);
-    spell_out_modes(&saved, saved.dims);
-    spell_out_modes(settings, saved.dims);
     for (int i = 0; i < ours.count; i++) {
         setting_role role = ours.at[i].role;
         const cli_flag *flag = &ours.at[i].flag;
         if (purpose == TAKE_TO_INIT && role > MODEL) continue;
-        bool may_differ = role == (purpose == TAKE_TO_INIT ? MODEL : LENGTH);
+        bool may_differ = role == (purpose == TAKE_TO_INIT ? MODEL : ADJUSTED);
         cli_text wanted = cli_value_text(flag), found = cli_value_text(&theirs.at[i].flag);
         if (!*flag->given)
-            take(command, file, path, flag);
+            copy_value(flag, &theirs.at[i].flag);
         else if (!may_differ && strcmp(wanted.chars, found.chars) != 0)
             cli_misuse(command, "--%s is %s, but %s in %s; leave the flag out", flag->name,
                        wanted.chars, *found.chars ? found.chars : "not set", path);
     }
-    shg_file_close(file);
+    return model;
 }

@@ -1,38 +1,38 @@
-/* All that defines a model and its training. One table gives each setting's flag, and its key in
- * the metadata of a model file or a checkpoint. */
+/* All that defines a model and its training. One table gives each setting's flag. The library
+ * stores the model's options in its files, and the command adds the rest under their flags' names.
+ */
 #ifndef SHG_FNO_SETTINGS_H
 #define SHG_FNO_SETTINGS_H
 
 #include "common/cli.h"
 
-enum { FNO_MAX_DIMS = 3, FNO_MAX_SETTINGS = 48 };
-enum { NORMALIZE_GLOBAL, NORMALIZE_CHANNEL, NORMALIZE_POINT, NORMALIZE_NONE };
-enum { LOSS_L2, LOSS_H1, LOSS_MSE };
+enum { FNO_MAX_DIMS = 3, FNO_MAX_SETTINGS = 56 };
 
 typedef struct {
-    int64_t width, layers, hidden;
-    int block;
-    int64_t lift_hidden, mlp_hidden; /* 0 for the default */
-    shg_dims modes;                  /* one count for all axes, or one for each */
-    double padding;
-    bool no_coords;
-    int normalize, dtype;
-    int64_t dims;   /* grid axes; 0 until known */
-    int64_t frames; /* that the model reads; 0 if it does not step in time */
+    /* The command is shg-fno, which keeps the flags, defaults and output that it always had. */
+    bool classic;
 
-    int64_t epochs, batch, seed;
+    /* Zero, or below it for .padding and .predict_change, until a size is known. */
+    shg_model_opts model;
+    bool no_coords, periodic; /* the options of those names, as a flag needs them */
+
+    int64_t epochs, batch, seed, patience;
     int64_t rollout; /* frames that training predicts; 0 if it does not step in time */
-    double lr, weight_decay, clip;
-    int loss, schedule;
+    int64_t warmup;  /* steps; negative until known */
+    double lr, weight_decay, clip, validation;
+    int schedule;
     bool augment;
+    bool series;       /* axis 0 of --x is time */
+    bool every_window; /* or else a batch of trajectories starts at one random frame */
 
-    /* From the training data. Channels are those of one frame. */
-    int64_t in_channels, out_channels, samples;
+    /* From the training data. */
+    int64_t samples;
     bool channel_axis; /* the targets have one */
-    shg_dims grid;
-    shg_dims x_shape; /* of the run's own inputs; `grid` may be that of an earlier model */
+    shg_dims x_shape;  /* of the run's own inputs; the model's grid may be that of an earlier run */
 
     double loss_sum, seconds; /* of an unfinished epoch */
+    int64_t best_epoch;       /* from 1; 0 if none has ended */
+    double best_score, best_test_error;
 
     bool given[FNO_MAX_SETTINGS]; /* on the command line, by position in the table */
 } fno_settings;
@@ -41,14 +41,24 @@ typedef struct {
 typedef enum {
     TAKE_TO_PREDICT, /* all */
     TAKE_TO_INIT,    /* the model's; --padding and --dtype may differ */
-    TAKE_TO_RESUME   /* all; --epochs may differ */
+    TAKE_TO_RESUME   /* all; --epochs and --patience may differ, and --lr unless it is shg-fno */
 } fno_purpose;
 
-fno_settings settings_default(void);
+fno_settings settings_default(bool classic);
 /* Writes the flags, at most FNO_MAX_SETTINGS, and returns their number. */
 int settings_flags(fno_settings *settings, cli_flag *flags);
-void settings_store(fno_settings *settings, shg_params *params);
-void settings_take(cli_command *command, fno_settings *settings, const char *path,
-                   fno_purpose purpose);
+/* Loads the model at `path`, and takes its settings. The caller frees the model. */
+shg_model *settings_take(cli_command *command, fno_settings *settings, const char *path,
+                         fno_purpose purpose);
+/* Gives what is still unknown the default that suits the network and the data. */
+void settings_complete(fno_settings *settings, bool periodic_data, int64_t epoch_size);
+void settings_store(fno_settings *settings, const shg_model *model);
+
+/* "fno", "unet"... */
+cli_text settings_network(const fno_settings *settings);
+
+static inline int64_t settings_rollout(const fno_settings *settings) {
+    return settings->rollout ? settings->rollout : 1;
+}
 
 #endif

@@ -5,137 +5,162 @@
 
 #include "fno/data.h"
 
-/* The samples that one piece of a pass reads, as (count, frames, channels, grid...) in float64. */
-static shg_tensor read_piece(const fno_array *array, const fno_model *model, int64_t first) {
-    int64_t left = array->shape.at[0] - first, batch = model->settings->batch;
-    int64_t count = left < batch ? left : batch;
-    shg_dims shape = {3 + array->grid.count, {count, array->frames, array->channels}};
-    for (int a = 0; a < array->grid.count; a++) shape.at[3 + a] = array->grid.at[a];
-    shg_tensor raw = shg_source_read(array->source, first, count, (shg_dtype)model->settings->dtype,
-                                     model_layout(model, array->shape, true));
-    return shg_cast(shg_reshape(raw, shape), SHG_F64);
+/* A loss in the data's units all but ignores a channel that is this many times smaller. */
+static const double HIDING_RATIO = 30;
+
+static int64_t least(int64_t a, int64_t b) {
+    return a < b ? a : b;
 }
 
-static shg_dims axes_from(int64_t first, int64_t end) {
-    shg_dims axes = {.count = end - first};
-    for (int i = 0; i < axes.count; i++) axes.at[i] = first + i;
-    return axes;
+static int64_t frame_cells(const fno_array *array) {
+    int64_t cells = array->channels;
+    for (int a = 0; a < array->grid.count; a++) cells *= array->grid.at[a];
+    return cells;
 }
 
-/* The frames, from `first` to before `end`, that may not be zero for `span` in a row. */
+/* How much a pass reads at once, of samples with `frames` each: about what a batch holds. A piece
+ * has whole samples, or part of one. */
 typedef struct {
+    int64_t samples, frames;
+} piece_size;
+
+static piece_size piece_of(const fno_data *data, const fno_array *array, int64_t frames) {
+    enum { SMALL = 1 << 18 };
+    int64_t budget = SMALL / frame_cells(array);
+    if (budget < data->settings->batch) budget = data->settings->batch;
+    return frames > budget ? (piece_size){1, budget} : (piece_size){budget / frames, frames};
+}
+
+typedef struct {
+    const fno_data *data;
+    const fno_array *array;
+    /* The frames, from `first` to before `end`, are targets. They may not be zero `span` in a row.
+     */
     int64_t first, end, span;
-} zero_rule;
+    int64_t zeros;   /* frames in a row so far */
+    double gaps;     /* NaN cells so far */
+    double *squares; /* of the targets so far, by channel */
+} survey;
 
-/* `sizes` has each frame's sum of squares. A loss takes such sums in the model's precision. */
-static void check_sample(cli_command *command, const fno_array *array, bool single, zero_rule rule,
-                         int64_t sample, const double *sizes) {
+/* `size` is the frame's sum of squares. A loss takes such sums in the model's precision. */
+static void check_frame(survey *s, int64_t sample, int64_t frame, double size, double gaps) {
     static const double least_single = 1e-34, most_single = 1e36;
-    for (int64_t frame = 0, zeros = 0; frame < array->frames; frame++) {
-        char where[64] = "";
-        if (array->frames > 1) snprintf(where, sizeof where, ", at frame %" PRId64, frame);
-        double size = sizes[frame];
-        if (!isfinite(size))
-            cli_fail(command, "%s %s has %s in sample %" PRId64 "%s", array->flag, array->text,
-                     isnan(size) ? "NaN" : "an infinite or too large value", sample, where);
-        bool target = frame >= rule.first && frame < rule.end;
-        zeros = target && size <= (single ? least_single : 0) ? zeros + 1 : 0;
-        bool vanishes = rule.span > 0 && zeros == rule.span;
-        if (vanishes && size == 0)
-            cli_fail(command,
-                     "%s %s has an all-zero target in sample %" PRId64
-                     "%s, so its relative error is undefined",
-                     array->flag, array->text, sample, where);
-        if (vanishes || (target && single && size > most_single))
-            cli_fail(command,
-                     "%s %s has a target too %s to square in float32 in sample %" PRId64
-                     "%s; change its units, or train with --dtype float64",
-                     array->flag, array->text, vanishes ? "small" : "large", sample, where);
+    const fno_array *array = s->array;
+    const fno_settings *settings = s->data->settings;
+    cli_command *command = s->data->command;
+    bool single = settings->model.dtype == SHG_F32, target = frame >= s->first && frame < s->end;
+    bool refused_gap = gaps > 0 && settings->classic;
+    char where[64] = "";
+    if (array->frames > 1) snprintf(where, sizeof where, ", at frame %" PRId64, frame);
+    if (refused_gap || !isfinite(size))
+        cli_fail(command, "%s %s has %s in sample %" PRId64 "%s%s", array->flag, array->text,
+                 refused_gap ? "NaN" : "an infinite or too large value", sample, where,
+                 refused_gap ? "; the command shardgrad leaves such cells out" : "");
+    s->gaps += gaps;
+    if (frame == 0) s->zeros = 0;
+    s->zeros = target && size <= (single ? least_single : 0) ? s->zeros + 1 : 0;
+    bool vanishes = s->span > 0 && s->zeros == s->span;
+    if (vanishes && size == 0)
+        cli_fail(command,
+                 "%s %s has an all-zero target in sample %" PRId64
+                 "%s, so its relative error is undefined",
+                 array->flag, array->text, sample, where);
+    if (vanishes || (target && single && size > most_single))
+        cli_fail(command,
+                 "%s %s has a target too %s to square in float32 in sample %" PRId64
+                 "%s; change its units, or train with --dtype float64",
+                 array->flag, array->text, vanishes ? "small" : "large", sample, where);
+}
+
+static void check_piece(survey *s, int64_t first, int64_t count, int64_t start, int64_t frames) {
+    cli_command *command = s->data->command;
+    int64_t channels = s->array->channels, entries = count * frames * channels;
+    size_t bytes = 2 * (size_t)entries * sizeof(double);
+    double *squares = cli_allocate(command, bytes), *gaps = squares + entries;
+    shg_step_begin(command->ctx);
+    shg_tensor x =
+        frames_apart(data_piece(s->data, s->array, first, count, start, frames), channels);
+    shg_tensor sums[] = {grid_sum(shg_equal(x, x), shg_square(x)), SHG_NONE};
+    sums[1] = grid_sum(shg_not_equal(x, x), shg_scalar_like(x, 1));
+    shg_to_global(shg_stack(sums, 2, 0), squares, bytes);
+    if (shg_step_end(command->ctx) != SHG_OK)
+        cli_fail(command, "%s: %s", s->array->flag, shg_error(command->ctx));
+    for (int64_t i = 0; i < count * frames; i++) {
+        int64_t frame = start + i % frames;
+        double size = 0, frame_gaps = 0;
+        for (int64_t c = 0; c < channels; c++) {
+            size += squares[i * channels + c];
+            frame_gaps += gaps[i * channels + c];
+            if (frame >= s->first && frame < s->end) s->squares[c] += squares[i * channels + c];
+        }
+        check_frame(s, first + i / frames, frame, size, frame_gaps);
     }
+    free(squares);
 }
 
-static void check_array(cli_command *command, const fno_array *array, const fno_model *model,
-                        zero_rule rule) {
-    for (int64_t first = 0; first < array->shape.at[0]; first += model->settings->batch) {
-        shg_step_begin(model->ctx);
-        shg_tensor piece = read_piece(array, model, first);
-        int64_t count = shg_size(piece, 0);
-        shg_tensor sums =
-            shg_sum_over(shg_square(piece), axes_from(2, 3 + array->grid.count), false);
-        size_t bytes = (size_t)(count * array->frames) * sizeof(double);
-        double *sizes = cli_allocate(command, bytes);
-        shg_to_global(sums, sizes, bytes);
-        if (shg_step_end(model->ctx) != SHG_OK)
-            cli_fail(command, "%s: %s", array->flag, shg_error(model->ctx));
-        for (int64_t i = 0; i < count; i++)
-            check_sample(command, array, model->settings->dtype == SHG_F32, rule, first + i,
-                         sizes + i * array->frames);
-        free(sizes);
+static void check_channels(const survey *s, bool training) {
+    const fno_data *data = s->data;
+    const shg_model_opts *m = &data->settings->model;
+    int64_t large = 0, small = -1;
+    for (int64_t c = 0; c < s->array->channels; c++) {
+        if (s->squares[c] > s->squares[large]) large = c;
+        if (s->squares[c] > 0 && (small < 0 || s->squares[c] < s->squares[small])) small = c;
     }
+    if (small < 0 && !data->settings->classic)
+        cli_fail(data->command, "%s %s has no target that is not zero or NaN", s->array->flag,
+                 s->array->text);
+    bool alike = m->loss == SHG_LOSS_RMSE && m->normalize != SHG_NORMALIZE_GLOBAL &&
+                 m->normalize != SHG_NORMALIZE_NONE;
+    double ratio = small < 0 ? 1 : sqrt(s->squares[large] / s->squares[small]);
+    if (training && !alike && ratio > HIDING_RATIO)
+        cli_warn(data->command,
+                 "%s is %.3g times as large as %s, and hides it in the loss%s weighs them alike",
+                 data_channel_name(data, large).chars, ratio, data_channel_name(data, small).chars,
+                 data->settings->classic ? " and the error; 'shardgrad train'"
+                                         : "; --normalize channel with --loss rmse");
 }
 
-void data_check(cli_command *command, const fno_data *data, const fno_model *model, int64_t span,
-                int64_t frames) {
-    if (data->y.source) {
-        check_array(command, &data->x, model, (zero_rule){0});
-        check_array(command, &data->y, model, (zero_rule){0, frames, span});
-    } else {
-        check_array(command, &data->x, model,
-                    (zero_rule){data->frames, data->frames + frames, span});
+static void check_array(survey s, bool training) {
+    const fno_array *array = s.array;
+    s.squares = cli_allocate(s.data->command, (size_t)array->channels * sizeof *s.squares);
+    piece_size piece = piece_of(s.data, array, array->frames);
+    for (int64_t first = 0; first < array->samples; first += piece.samples)
+        for (int64_t start = 0; start < array->frames; start += piece.frames)
+            check_piece(&s, first, least(piece.samples, array->samples - first), start,
+                        least(piece.frames, array->frames - start));
+    if (s.end > s.first) check_channels(&s, training);
+    free(s.squares);
+    double cells = (double)array->samples * (double)array->frames * (double)frame_cells(array);
+    if (s.gaps > 0 && s.data->command->rank == 0)
+        fprintf(stderr, "%s %s: %.0f of %.0f cells (%.3g%%) are NaN, and are left out\n",
+                array->flag, array->text, s.gaps, cells, 100 * s.gaps / cells);
+}
+
+void data_check(const fno_data *data, int64_t span, int64_t frames, bool training) {
+    int64_t first = data->y.source ? 0 : data->frames;
+    if (data->y.source) check_array((survey){.data = data, .array = &data->x}, false);
+    check_array((survey){data, data_targets(data), first, first + frames, .span = span}, training);
+    for (int i = 0; i < data->static_count; i++)
+        check_array((survey){.data = data, .array = &data->statics[i]}, false);
+}
+
+/* Each target frame counts once. So do a trajectory's first frames, unless changes are measured. */
+void data_measure(const fno_data *data, shg_model *model) {
+    const shg_model_opts *m = shg_model_options(model);
+    if (m->normalize == SHG_NORMALIZE_NONE) return;
+    piece_size piece = piece_of(data, data_targets(data), data->target_frames);
+    if (data->y.source) piece.frames = data->target_frames;
+    for (int64_t first = 0; first < data->samples; first += piece.samples) {
+        for (int64_t start = 0; start < data->target_frames; start += piece.frames) {
+            fno_windows windows = {1, start, least(piece.frames, data->target_frames - start)};
+            shg_step_begin(data->command->ctx);
+            fno_batch batch =
+                data_batch(data, windows, least(piece.samples, data->samples - first), NULL, first);
+            shg_model_measure(model, batch.x, batch.y);
+            if (start == 0 && !data->y.source && !m->predict_change)
+                shg_model_measure(model, batch.x, frames_of(batch.x, m->in_channels, 0, m->frames));
+            if (shg_step_end(data->command->ctx) != SHG_OK)
+                cli_fail(data->command, "%s", shg_error(data->command->ctx));
+        }
     }
-}
-
-/* The mean over what shares statistics, as (1, channels or 1, grid or ones...). */
-static shg_tensor shared_mean(const fno_model *model, shg_tensor piece) {
-    int normalize = model->settings->normalize;
-    shg_dims axes = {.count = 0};
-    for (int64_t d = 0; d < shg_shape(piece).count; d++)
-        if (d < 2 || normalize == NORMALIZE_GLOBAL || (d > 2 && normalize == NORMALIZE_CHANNEL))
-            axes.at[axes.count++] = d;
-    return shg_squeeze(shg_mean_over(piece, axes, true), 0);
-}
-
-/* What never varies gets a deviation of 1; or, as a point of a field, a small one. */
-static shg_tensor usable_deviation(shg_tensor variance, shg_tensor mean) {
-    shg_tensor deviation = shg_sqrt(shg_clamp(variance, 0, INFINITY));
-    shg_tensor typical = shg_mean_over(deviation, axes_from(2, shg_shape(deviation).count), true);
-    deviation = shg_maximum(deviation, shg_mul_scalar(typical, 1e-3));
-    shg_tensor varies = shg_greater(deviation, shg_mul_scalar(shg_abs(mean), 1e-12));
-    return shg_where(varies, deviation, shg_scalar_like(deviation, 1));
-}
-
-static void accumulate(shg_tensor total, shg_tensor term, double weight) {
-    shg_copy(total, shg_add(total, shg_mul_scalar(term, weight)));
-}
-
-/* Sums are taken about the first piece's mean, so that a large offset costs no digits. */
-static void measure(const fno_array *array, const fno_model *model, fno_scale scale) {
-    shg_ctx *ctx = model->ctx;
-    shg_scope_begin(ctx);
-    shg_tensor centre = shared_mean(model, read_piece(array, model, 0));
-    shg_tensor shift = shg_full_like(centre, 0), square = shg_full_like(centre, 0);
-    for (int64_t first = 0; first < array->shape.at[0]; first += model->settings->batch) {
-        shg_scope_begin(ctx);
-        shg_tensor offset = shg_sub(read_piece(array, model, first), centre);
-        double weight = (double)shg_size(offset, 0) / (double)array->shape.at[0];
-        accumulate(shift, shared_mean(model, offset), weight);
-        accumulate(square, shared_mean(model, shg_square(offset)), weight);
-        shg_scope_end(ctx, SHG_NONE);
-    }
-    shg_tensor mean = shg_add(centre, shift);
-    shg_tensor deviation = usable_deviation(shg_sub(square, shg_square(shift)), mean);
-    shg_copy(scale.mean, shg_reshape(mean, shg_shape(scale.mean)));
-    shg_copy(scale.deviation, shg_reshape(deviation, shg_shape(scale.deviation)));
-    shg_scope_end(ctx, SHG_NONE);
-}
-
-void data_measure(const fno_data *data, const fno_model *model) {
-    if (model->settings->normalize == NORMALIZE_NONE) return;
-    measure(data->y.source ? &data->y : &data->x, model, model->out);
-    if (!model->settings->frames) {
-        measure(&data->x, model, model->in);
-        return;
-    }
-    shg_copy(model->in.mean, model->out.mean);
-    shg_copy(model->in.deviation, model->out.deviation);
 }
