@@ -5,11 +5,11 @@ foreach(target test_checkpoint test_model)
 endforeach()
 
 if(TARGET shg-fno)
-  set(fno ${PROJECT_SOURCE_DIR}/tools/fno)
-  add_executable(ghosted_solver fno/ghosted_solver.c)
-  add_executable(test_darcy fno/test_darcy.c ${fno}/darcy.c)
-  add_executable(make_fno_data fno/make_data.c)
-  foreach(target ghosted_solver test_darcy make_fno_data)
+  set(trainer ${PROJECT_SOURCE_DIR}/tools/trainer)
+  add_executable(ghosted_solver trainer/ghosted_solver.c)
+  add_executable(test_darcy trainer/test_darcy.c ${trainer}/darcy.c)
+  add_executable(make_trainer_data trainer/make_data.c)
+  foreach(target ghosted_solver test_darcy make_trainer_data)
     target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tools)
     target_link_libraries(${target} PRIVATE shg_test_support)
   endforeach()
@@ -18,17 +18,17 @@ if(TARGET shg-fno)
   foreach(scenario generate learns meshes traffic shapes frames resume signals ownership
                    bad_input warnings stored)
     shg_add_test(shg-fno.${scenario}
-                 ENVIRONMENT FNO=$<TARGET_FILE:shg-fno> MAKE_DATA=$<TARGET_FILE:make_fno_data>
+                 ENVIRONMENT TRAINER=$<TARGET_FILE:shg-fno> MAKE_DATA=$<TARGET_FILE:make_trainer_data>
                              MPIEXEC=${MPIEXEC_EXECUTABLE} OMP_NUM_THREADS=1
-                 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fno/scenarios.sh ${scenario})
+                 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/trainer/scenarios.sh ${scenario})
   endforeach()
   foreach(scenario networks resume fields sea sphere statics best bad_input)
     shg_add_test(shardgrad.${scenario}
-                 ENVIRONMENT FNO=$<TARGET_FILE:shardgrad_command>
-                             MAKE_DATA=$<TARGET_FILE:make_fno_data>
+                 ENVIRONMENT TRAINER=$<TARGET_FILE:shardgrad_command>
+                             MAKE_DATA=$<TARGET_FILE:make_trainer_data>
                              SOLVER=$<TARGET_FILE:ghosted_solver> MPIEXEC=${MPIEXEC_EXECUTABLE}
                              OMP_NUM_THREADS=1
-                 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fno/shardgrad.sh ${scenario})
+                 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/trainer/shardgrad.sh ${scenario})
   endforeach()
 
   shg_add_test(example.train_fno RANKS 2 COMMAND $<TARGET_FILE:example_train_fno>)
