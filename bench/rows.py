@@ -130,9 +130,9 @@ def tensors(timer: Timer) -> list[Line]:
 
 def rollout(timer: Timer) -> list[Line]:
     (step,) = timer(Run("shg-bench", "flow-long --once"))
-    state = 2 * 128 * 65 * 8
+    peak, state = step["peak_bytes"], 2 * 128 * 65 * 8
     name = "flow-long, the gradient of 1,000 steps"
-    return [Line(name, f"{mib(step['peak_bytes'])}, {ms(step)}", "", step["peak_bytes"] / state, "states")]
+    return [Line(name, f"{mib(peak)}, {ms(step)}", "", peak / state, "states")]
 
 
 def overhead(timer: Timer) -> list[Line]:
