@@ -85,7 +85,8 @@ typedef struct {
     uint32_t halo_inputs; /* bit i gives input i the halo; default: the first input alone */
     int32_t any_strides;  /* else each input without a halo is made row-major, with no gaps */
 
-    const void *attrs; /* plain data for the kernels and the backward rule */
+    const void
+        *attrs; /* plain data for the kernels and the backward rule; ranks may differ in it */
     uint64_t attrs_size;
 
     shg_custom_kernel *cpu, *cuda; /* the one for the context's device is needed */

@@ -54,7 +54,8 @@ SHG_API shg_tensor shg_layer_norm_over(shg_tensor x, shg_dims dims, shg_tensor w
 typedef struct {
     uint64_t size;
     double eps;      /* default: 1e-5 */
-    double momentum; /* the batch's share in the running statistics; default: 0.1 */
+    double momentum; /* the batch's share in the running statistics; default: 0.1; SHG_ZERO freezes
+                        them */
     /* Both or neither, each (channels). Training updates them in place, with the unbiased variance,
      * and once even under shg_recompute(). Evaluation uses them in place of the batch's. Make them
      * with shg_buffer_from(), from zeros and ones, to have them saved with the parameters. */

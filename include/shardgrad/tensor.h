@@ -27,7 +27,8 @@ SHG_API shg_tensor shg_uniform(shg_ctx *ctx, shg_dtype dtype, shg_dims shape,
 SHG_API shg_tensor shg_normal(shg_ctx *ctx, shg_dtype dtype, shg_dims shape,
                               const shg_layout *layout, uint64_t key);
 
-/* Copies this rank's part of a host array that every rank holds in full. */
+/* Copies this rank's part of a host array that every rank holds in full. The arrays are not
+ * compared, so make sure that they are equal. */
 SHG_API shg_tensor shg_from_global(shg_ctx *ctx, shg_dtype dtype, shg_dims shape,
                                    const shg_layout *layout, const void *data);
 /* Copies each rank's own host block, of shape `local_shape`. The blocks' sizes set the shards' and
@@ -64,7 +65,8 @@ SHG_API shg_tensor shg_pin(shg_tensor x);
 /* As shg_block_of(), for writing before the next op on `x`. `block` may be null, to say only that
  * the values change. */
 SHG_API shg_status shg_edit(shg_tensor x, shg_block *block);
-/* Overwrites `to` with `from`, broadcast, cast and redistributed to fit. It is not recorded. */
+/* Agreed. Overwrites `to` with `from`, broadcast, cast and redistributed to fit. It is not
+ * recorded. */
 SHG_API shg_status shg_copy(shg_tensor to, shg_tensor from);
 /* Rank 0 writes the type, shape, placement and values of `x`; long axes show their ends. */
 SHG_API shg_status shg_print(shg_tensor x, FILE *stream);

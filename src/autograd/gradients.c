@@ -2,7 +2,8 @@
 #include "autograd/pass.h"
 #include "tensor/fingerprint.h"
 
-/* For a change that must reach every rank, even one that has failed before the others. */
+/* The value even if the context has failed. A rank may fail before the others, and must still make
+ * the same change to the tensor as they do. */
 static shg_value *lasting_value(shg_tensor x, const char *name) {
     shg_get(x, name);
     return shg_peek(x);
@@ -70,7 +71,7 @@ static shg_tensor constant_gradient(shg_ctx *ctx, const shg_value *value, double
     return shg_constant(ctx, value->dtype, &sharding, number);
 }
 
-/* Turns a target's gradient into the total that its leaf is to hold. */
+/* Adds what the leaf has accumulated so far to the target's gradient, and makes that dense. */
 static void add_earlier_gradient(shg_ctx *ctx, shg_target *target) {
     shg_value *earlier = target->source.leaf->grad;
     shg_scope_begin(ctx);
@@ -90,7 +91,7 @@ static void add_earlier_gradient(shg_ctx *ctx, shg_target *target) {
     shg_scope_end(ctx, SHG_NONE);
 }
 
-/* On every rank, or on none. */
+/* It agrees first, so that the leaves change on every rank or on none. */
 static void accumulate_in_leaves(shg_ctx *ctx, const shg_pass *pass) {
     shg_target *end = pass->targets + pass->target_count;
     for (shg_target *target = pass->targets; target < end; target++)

@@ -188,7 +188,7 @@ static shg_tensor unpack(const walk *w, shg_node *node, int operand) {
     return shg_adopt(ctx, output);
 }
 
-static void run_rule(walk *w, visit *v) {
+static void run_vjp(walk *w, visit *v) {
     shg_ctx *ctx = w->ctx;
     shg_node *node = v->node;
     shg_vjp back = {.ctx = ctx,
@@ -236,7 +236,7 @@ static void visit_node(walk *w, visit *v) {
         ctx->tape.backward_of = op->name;
         shg_span_begin(ctx, op->name, true);
         shg_scope_begin(ctx);
-        run_rule(w, v);
+        run_vjp(w, v);
         shg_scope_end(ctx, SHG_NONE);
         shg_span_end(ctx);
         ctx->tape.backward_of = outer;

@@ -60,7 +60,8 @@ static int64_t box_count(const job *j, const shg_peer_message *message) {
     return count;
 }
 
-/* The end of a box that lies on another rank is seen in the message, at `wire`. */
+/* For a box that is sent or received, the side on the other rank is replaced by the box's place in
+ * the packed message at `wire`. */
 static box box_at(const job *j, const shg_peer_message *message, int64_t index, void *wire) {
     bool sends = message->send, receives = !sends && message->peer != j->world->mesh.rank;
     shg_block packed = shg_dense_block(wire, j->to->dtype, j->to->ndim, message->shape);
@@ -218,7 +219,8 @@ static void exchange_boxes(shg_world *world, const shg_exchange *e, const shg_bl
     free(j.wire);
 }
 
-/* A sum that every rank along `axes` wants is put off, and then taken by an all-reduce. */
+/* For a result that is replicated along `axes`, where the source is partial: exchanges the terms,
+ * and then all-reduces them. */
 static void exchange_and_reduce(shg_world *world, const shg_exchange *e, shg_axes axes,
                                 const shg_block *to, const shg_block *from) {
     shg_sharding pending = *e->to;

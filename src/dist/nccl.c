@@ -49,7 +49,7 @@ void shg_nccl_drain_notices(shg_world *world) {
     if (sent > 0) MPI_Barrier(world->comm); /* before the senders free their text */
 }
 
-static bool has_a_twin(const char *ids, int ranks, int rank) {
+static bool shares_its_device(const char *ids, int ranks, int rank) {
     const char *own = ids + (size_t)rank * SHG_DEVICE_ID_BYTES;
     for (int r = 0; r < ranks; r++)
         if (r != rank &&
@@ -70,7 +70,7 @@ void shg_nccl_open(shg_world *world) {
         shg_world_fail(world, SHG_ERR_DEVICE, "open: SHG_NCCL is 1, but NCCL is not available");
     char *ids = shg_host_alloc(world, (size_t)mesh->ranks * sizeof id);
     if (shg_host_all_gather(world, id, sizeof id, ids)) {
-        unfit |= !forced && has_a_twin(ids, mesh->ranks, mesh->rank);
+        unfit |= !forced && shares_its_device(ids, mesh->ranks, mesh->rank);
         if (shg_host_max(world, &unfit, 1) && !unfit) world->transport.nccl = accelerator->nccl;
     }
     free(ids);

@@ -46,17 +46,19 @@ const shg_partition *shg_partition_sized(shg_world *world, shg_axes axes, const 
 
 typedef struct {
     int64_t granules, granule, parts;
-} dealing;
+} even_split;
 
-static int64_t dealt_size(int part, const void *arg) {
-    const dealing *deal = arg;
-    return (deal->granules / deal->parts + (part < deal->granules % deal->parts)) * deal->granule;
+static int64_t even_size(int part, const void *arg) {
+    const even_split *split = arg;
+    return (split->granules / split->parts + (part < split->granules % split->parts)) *
+           split->granule;
 }
 
 const shg_partition *shg_partition_even(shg_world *world, shg_axes axes, int64_t size,
                                         int64_t granule) {
-    dealing deal = {granule > 0 ? size / granule : 0, granule, shg_mesh_count(&world->mesh, axes)};
-    return shg_partition_by(world, axes, dealt_size, &deal);
+    even_split split = {granule > 0 ? size / granule : 0, granule,
+                        shg_mesh_count(&world->mesh, axes)};
+    return shg_partition_by(world, axes, even_size, &split);
 }
 
 typedef struct {

@@ -31,8 +31,8 @@ const shg_partition *shg_partition_even(shg_world *world, shg_axes axes, int64_t
 const shg_partition *shg_partition_following(shg_world *world, const shg_partition *partition,
                                              int64_t first, int64_t step, int64_t size);
 /* The partition that `partition` becomes when a transpose moves it to an axis of `size` elements.
- * It is even, but remembers an uneven origin, to which it returns when it is moved to an axis of
- * that size. */
+ * It is even. If `partition` is uneven, its offsets are stored too, and moving the result to an
+ * axis of the original size restores them, so an inverse FFT ends in its input's split. */
 const shg_partition *shg_partition_moved(shg_world *world, const shg_partition *partition,
                                          int64_t size);
 /* `partition` with each part's size divided by `over`, which divides them all, and times `times`.

@@ -89,8 +89,9 @@ static shg_pieces intersect(planner *p, int dim, int from_part, int to_part) {
     return (shg_pieces){first, p->plan->piece_count - first};
 }
 
-/* Whether the placements let `sender` give anything to `receiver`. Along a mesh axis, a rank takes
- * from others only what is sharded, or a sum that is now due; a replica joins a sum just once. */
+/* Whether the shardings let `sender` send anything to `receiver`. Data crosses a mesh axis only if
+ * the source is split or partial along it, and the result is not partial. Where a replicated source
+ * becomes partial, the first rank keeps the values and the others get zeros. */
 static bool may_feed(const shg_exchange *e, const shg_mesh_view *sender,
                      const shg_mesh_view *receiver) {
     shg_axes spread = shg_sharding_sharded(e->from) | e->from->partial;

@@ -86,7 +86,7 @@ static void plan_route(shg_world *world, const shg_row_lookup *lookup, traffic *
     free(far.owners);
 }
 
-/* Tells the owners which rows this rank means, and makes room for them at both ends. */
+/* Tells the owners which rows this rank lists, and makes room for them at both ends. */
 static traffic open_traffic(shg_world *world, const shg_row_lookup *lookup) {
     traffic t = {0};
     plan_route(world, lookup, &t);

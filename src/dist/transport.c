@@ -37,8 +37,8 @@ void shg_wait(shg_world *world, MPI_Request *requests, int count) {
     world->traffic.seconds_waited += MPI_Wtime() - start;
 }
 
-/* Over TCP, a short piece is sent at once. A long one first waits for its receiver's answer, which
- * does not come while that rank is computing. */
+/* To overlap with computing, a message goes in pieces below TCP's eager limit. A longer one needs a
+ * rendezvous, which the receiver would not answer until it had finished computing. */
 static int64_t piece_bytes(const shg_message *message, bool computing) {
     enum { SHORT_BYTES = 48 << 10, MAX_PIECES = 256 };
     if (!computing) return PIECE_BYTES;
@@ -74,7 +74,7 @@ static int post_all(shg_world *world, const shg_message *messages, int count, bo
     return posted;
 }
 
-/* MPI moves messages along only from within its own calls. */
+/* MPI makes progress only inside its own calls, so test the requests between steps. */
 static void work_while_waiting(const shg_overlap *overlap, MPI_Request *requests, int count) {
     int done = 0;
     do {
@@ -147,7 +147,8 @@ static MPI_Datatype mpi_type(shg_dtype dtype) {
     return dtype == SHG_I64 ? MPI_INT64_T : MPI_BYTE;
 }
 
-/* The blocking form has the better algorithms, but only the other one can yield. */
+/* MPI's blocking collectives have the better algorithms, but they spin, so a crowded host takes the
+ * nonblocking ones and yields while it waits. */
 static void reduce_piece(shg_world *world, MPI_Comm group, void *data, int count,
                          MPI_Datatype type) {
     if (world->transport.crowded) {
@@ -266,7 +267,8 @@ bool shg_run_collective(shg_world *world, shg_axes axes, const shg_collective *c
     return true;
 }
 
-/* No op announces these calls, so each names itself, lest it meet a collective of another kind. */
+/* These calls are not ops, so each adds its own name to the call hash. Otherwise ranks that called
+ * different ones would agree, and then post collectives that do not match. */
 static bool agree_on(shg_world *world, const char *name) {
     shg_note_name(world, name);
     return shg_agree(world);

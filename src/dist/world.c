@@ -45,7 +45,8 @@ static void set_mesh(shg_world *world, const int32_t *wanted) {
     memcpy(mesh->shape, shape, sizeof shape);
 }
 
-/* Once OpenMP has bound this thread, only its places still name the process's other cores. */
+/* The cores that this process may use. OpenMP may have narrowed this thread's affinity to one of
+ * them, so add those of its places. */
 static cpu_set_t own_cores(void) {
     cpu_set_t cores;
     CPU_ZERO(&cores);
@@ -59,7 +60,7 @@ static cpu_set_t own_cores(void) {
     return cores;
 }
 
-/* Deals the cores that the host's ranks may use evenly among them. */
+/* Divides the cores that the host's ranks may use evenly among them. */
 static void share_host(shg_world *world) {
     shg_device *device = world->device;
     MPI_Comm host = MPI_COMM_NULL;

@@ -46,7 +46,7 @@ static double nudged(const subject *at, shg_tensor direction, double step) {
     return value;
 }
 
-/* The slope along a direction, by the tape and by differences. */
+/* The derivative along a direction, by the tape and by differences. */
 static shg_mismatch slopes(const subject *at, shg_tensor direction, double step) {
     shg_tensor zero = shg_scalar_like(direction, 0);
     shg_tensor grad = shg_where(shg_equal(direction, zero), zero, at->grad);

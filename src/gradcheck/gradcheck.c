@@ -37,7 +37,7 @@ static void add_terms(shg_probe *probe, shg_tensor weights, shg_tensor x) {
     probe->squares = shg_add(probe->squares, shg_sum(shg_square(shg_detach(terms))));
 }
 
-/* The cotangent depends on the inputs, so that a linear op's backward rule is differentiated too.
+/* The cotangent depends on the inputs, so that a linear op's VJP is differentiated too.
  */
 static void add_gradient_terms(const shg_checker *checker, shg_probe *probe, shg_tensor noise) {
     shg_tensor *grads = shg_host_alloc(&checker->ctx->world, checker->count * sizeof *grads);

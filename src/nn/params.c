@@ -194,7 +194,7 @@ static shg_tensor initial_value(shg_ctx *ctx, shg_dims shape, const shg_param_op
     if (opts->init == SHG_INIT_ZEROS || opts->init == SHG_INIT_ONES)
         return shg_full(ctx, opts->dtype, shape, opts->layout, opts->init == SHG_INIT_ONES);
     int64_t fan_in = opts->fan_in ? opts->fan_in : shg_product(shape.at + 1, (int)shape.count - 1);
-    double scale = opts->scale != 0 ? opts->scale : 1 / sqrt((double)shg_max_i64(fan_in, 1));
+    double scale = shg_option_or(opts->scale, 1 / sqrt((double)shg_max_i64(fan_in, 1)));
     uint64_t key = shg_next_key(ctx);
     if (opts->init == SHG_INIT_NORMAL)
         return shg_mul_scalar(shg_normal(ctx, opts->dtype, shape, opts->layout, key), scale);

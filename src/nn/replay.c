@@ -1,7 +1,8 @@
 /* Recording a step and replaying it.
  *
- * A run is recorded only after one just like it has kept to the device on every rank. A rank that
- * waited for its device in mid-recording would wait for traffic that its peers had not started. */
+ * A run is captured only after a warm-up run with the same inputs has needed no help from the host,
+ * on any rank. A rank that waited for its device during a capture would wait for NCCL traffic that
+ * its peers had captured but not launched. */
 #include <stdlib.h>
 
 #include "autograd/op.h"

@@ -34,8 +34,8 @@ void shg_capture_guard_begin(shg_ctx *ctx, shg_capture_guard *capture_guard) {
     }
 }
 
-/* A gradient lies in memory that comes and goes, so a captured region must use up the ones it
- * makes. */
+/* A gradient has a new address each step, which a graph could not follow. So no tensor may have one
+ * before or after a captured region. */
 static bool unchanged(const guarded *was) {
     const shg_value *value = shg_peek(was->handle);
     return value && value->storage->base == was->address && !was->had_grad && !value->grad &&

@@ -37,7 +37,8 @@ static void open_device(shg_ctx *ctx, const shg_ctx_opts *opts, const shg_backen
     if (status != SHG_OK) shg_fail(ctx, status, "open: %s", device->why);
 }
 
-/* A context on every rank or on none, since one that is missing could not even report it. */
+/* Allocates the context on every rank or on none: a rank without one could not report its failure.
+ */
 static shg_ctx *allocate_together(MPI_Comm comm) {
     int joins_two_groups = 0;
     MPI_Comm_test_inter(comm, &joins_two_groups);
@@ -50,7 +51,8 @@ static shg_ctx *allocate_together(MPI_Comm comm) {
     return NULL;
 }
 
-/* A launcher may pass the environment to some hosts only, so one rank's wish counts for all. */
+/* A launcher may pass the environment to some hosts only, so SHG_CHECK_NAN on any rank holds for
+ * all. */
 static void share_settings(shg_ctx *ctx, const shg_ctx_opts *opts) {
     const char *check_nan = getenv("SHG_CHECK_NAN");
     int64_t largest[] = {opts->check_nan || (check_nan && strcmp(check_nan, "1") == 0),

@@ -1,4 +1,5 @@
-/* A layout is a placement that waits for a shape. Equal layouts are the same object. */
+/* A layout says how to split a tensor whose shape is not yet known; with a shape it gives a
+ * sharding. Equal layouts are the same object. */
 #include "tensor/layout.h"
 
 #include <inttypes.h>

@@ -100,7 +100,12 @@ shg_status shg_copy(shg_tensor to, shg_tensor from) {
     if (shg_is_none(to) || shg_is_none(from))
         shg_fail(ctx, SHG_ERR_ARGUMENT, "copy: a tensor is SHG_NONE, but both are required");
     shg_value *source = shg_operand(ctx, "copy", "source", from);
-    if (!target || !source || source == target) return shg_status_of(ctx);
+    if (!target || !source) return shg_status_of(ctx);
+    if (source == target) {
+        shg_note_name(&ctx->world, "copy");
+        shg_agree(&ctx->world);
+        return shg_status_of(ctx);
+    }
     if (!shg_broadcasts_to(&source->sharding, &target->sharding)) {
         shg_fail(ctx, SHG_ERR_ARGUMENT, "copy: %s does not broadcast to %s",
                  shg_sharding_text(&source->sharding).chars,
