@@ -2,6 +2,8 @@
  *
  * Costs count the time of float32 multiply-adds on data in cache. They are constants, not timings,
  * so that a program fuses in the same way, and gives the same bits, each time that it runs. */
+#include <math.h>
+
 #include "fusion/run.h"
 
 enum {
@@ -85,9 +87,29 @@ static int64_t widest_in_memory(const shg_fused_run *run) {
     return widest;
 }
 
+static double price_of_storing(const shg_fused_run *run, const shg_recipe *recipe) {
+    bool wide = recipe->bytes / run->points >= WIDE_POINT;
+    return (double)recipe->bytes / 4 * (LOAD + STORE) * (wide ? WIDE_FACTOR : 1);
+}
+
+void shg_add_up_costs(const shg_fused_run *run) {
+    count_readers(run);
+    for (int r = 0; r < run->count; r++) add_up_costs(run->recipes[r]);
+}
+
+bool shg_gains_by_joining(const shg_fused_run *run, int count, const shg_recipe *recipe) {
+    double later = 0;
+    for (int r = count; r < run->count; r++)
+        for (int i = 0; i < SHG_FUSED_INPUTS; i++) {
+            const shg_recipe *source = shg_recipe_of(run->recipes[r]->operands[i].storage);
+            if (source && source->slot < count && !source->stored)
+                later += fmin(source->cost, price_of_storing(run, source));
+        }
+    return later > price_of_storing(run, recipe);
+}
+
 static bool worth_storing(const shg_fused_run *run, const shg_recipe *recipe, int64_t widest) {
-    double price = (double)recipe->bytes / 4 * (LOAD + STORE);
-    if (recipe->bytes / run->points >= WIDE_POINT) price *= WIDE_FACTOR;
+    double price = price_of_storing(run, recipe);
     if (is_expected(recipe))
         return (recipe->computed ? recipe->cost : recipe->marginal_cost) > price;
     /* The user's handles last until the end of their scope, and most are never read again. So store

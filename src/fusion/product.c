@@ -13,7 +13,8 @@ enum {
     THIN_MATRIX = 128,        /* a larger one must be this thin, as attention's keys are */
     WIDEST_ROW = 1 << 14,
     FEWEST_ROWS = 32, /* that stream past one matrix */
-    COLUMN_GROUP = 16
+    COLUMN_GROUP = 16,
+    TRANSPOSED_PENALTY = 4 /* a resident first factor gives the result in column-major order */
 };
 
 typedef struct {
@@ -107,10 +108,17 @@ static bool add_weight_axis(const contraction *c, int w, const nest *n, shg_bloc
 static bool with_resident_factor(const contraction *c, int w, candidate *way) {
     int x = 1 - w;
     nest points = {0}, depth = {0}, columns = {0};
-    int64_t batches = append(c, &points, IN_ALL, x);
+    int64_t k = append(c, &depth, IN_A | IN_B, x);
+    /* Stored rows that fill cache lines can be gathered in any order. The result's own is then
+     * best, since it puts the axes that later products take as batches, such as heads, outermost.
+     */
+    bool gathers = !c->values[x]->storage->deferred && k >= COLUMN_GROUP &&
+                   stride_of(c, x, depth.at[depth.count - 1]) == 1;
+    int lead = gathers ? OUT : x;
+    int64_t batches = append(c, &points, IN_ALL, lead);
     shg_strided weight = operand(c, w, &points);
-    int64_t rows = append(c, &points, 1U << x | IN_OUT, x);
-    int64_t k = append(c, &depth, IN_A | IN_B, x), n = append(c, &columns, 1U << w | IN_OUT, w);
+    int64_t rows = append(c, &points, 1U << x | IN_OUT, lead);
+    int64_t n = append(c, &columns, 1U << w | IN_OUT, w);
     if (!suits_cache(c->result->ctx, rows, k, n) || !add_weight_axis(c, w, &depth, &weight.block) ||
         !add_weight_axis(c, w, &columns, &weight.block))
         return false;
@@ -123,6 +131,7 @@ static bool with_resident_factor(const contraction *c, int w, candidate *way) {
     for (int64_t i = out.count - 1, span = 1; i >= 0; span *= c->sizes[out.at[i--]])
         way->layout.strides[c->axis[OUT][out.at[i]]] = span;
     way->stored = (double)(batches * k * n) + stored_for(c, way->draft.operands);
+    if (w == A) way->stored *= TRANSPOSED_PENALTY;
     return true;
 }
 

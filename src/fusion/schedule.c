@@ -40,21 +40,41 @@ static bool is_shared(const shg_fused_run *run, int count, const shg_strided *op
     return false;
 }
 
-static bool try_to_join(shg_fused_run *run, shg_recipe *recipe) {
+static bool shares_an_input(const shg_fused_run *run, int count, const shg_recipe *recipe) {
+    (void)recipe;
+    for (int r = count; r < run->count; r++)
+        for (int i = 0; i < SHG_FUSED_INPUTS; i++)
+            if (is_shared(run, count, &run->recipes[r]->operands[i])) return true;
+    return false;
+}
+
+/* Whether `recipe` should stay, now that its cone follows the run's first `count` recipes. */
+typedef bool join_test(const shg_fused_run *run, int count, const shg_recipe *recipe);
+
+static bool try_to_join(shg_fused_run *run, shg_recipe *recipe, join_test *gains) {
     if (!recipe || (recipe->mark == run->mark && recipe->stored) || recipe->awaits_sum)
         return false;
     int before = run->count;
     int64_t points = run->points;
-    bool shares = recipe->mark == run->mark;
-    if (!shares && !run->ctx->fusion.maps_only && add_cone(run, recipe) &&
-        run->points >= shg_min_i64(points, FEWEST_POINTS))
-        for (int r = before; r < run->count && !shares; r++)
-            for (int i = 0; i < SHG_FUSED_INPUTS && !shares; i++)
-                shares = is_shared(run, before, &run->recipes[r]->operands[i]);
-    if (shares) return recipe->stored = true;
+    if (recipe->mark == run->mark ||
+        (!run->ctx->fusion.maps_only && add_cone(run, recipe) &&
+         run->points >= shg_min_i64(points, FEWEST_POINTS) && gains(run, before, recipe)))
+        return recipe->stored = true;
     while (run->count > before) run->recipes[--run->count]->mark = 0;
     run->points = points;
     return false;
+}
+
+/* Gradients that the pass has yet to hand on, such as the queries' when the keys' is wanted. */
+static void join_pending_gradients(shg_fused_run *run) {
+    shg_add_up_costs(run);
+    shg_recipe *recipe = run->ctx->fusion.others.newest;
+    for (int tried = 0; recipe && tried < SHG_MAX_CONE; tried++, recipe = recipe->older) {
+        bool pending =
+            recipe->in_backward && recipe->deferred.expected > 0 && recipe->storage->readers == 0;
+        if (pending && recipe->mark != run->mark && try_to_join(run, recipe, shg_gains_by_joining))
+            shg_add_up_costs(run);
+    }
 }
 
 static int by_number(const void *a, const void *b) {
@@ -87,10 +107,12 @@ static void run_for(shg_ctx *ctx, shg_recipe *first, shg_storage *const *wanted,
     first->stored = true;
     for (bool grew = true; grew;) {
         grew = false;
-        for (int i = 0; i < count; i++) grew |= try_to_join(&run, shg_recipe_of(wanted[i]));
+        for (int i = 0; i < count; i++)
+            grew |= try_to_join(&run, shg_recipe_of(wanted[i]), shares_an_input);
         for (shg_recipe *sum = ctx->fusion.sums.newest; sum; sum = sum->older)
-            grew |= try_to_join(&run, sum);
+            grew |= try_to_join(&run, sum, shares_an_input);
     }
+    if (ctx->tape.backward_of) join_pending_gradients(&run);
     reorder(&run);
     shg_choose_stored(&run);
     shg_launch_run(&run);

@@ -22,7 +22,8 @@ void shg_fno_add_gated(shg_fno *fno, shg_params *params, const shg_fno_opts *opt
 }
 
 static shg_tensor mlp(shg_tensor x, shg_fno_linear hidden, shg_fno_linear out) {
-    return shg_fno_head(x, hidden.weight, hidden.bias, out.weight, out.bias, NULL);
+    return shg_pointwise(shg_gelu(shg_pointwise(x, hidden.weight, hidden.bias)), out.weight,
+                         out.bias);
 }
 
 static shg_tensor apply_block(const shg_fno *fno, int index, shg_tensor x) {

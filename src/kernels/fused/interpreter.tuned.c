@@ -4,7 +4,7 @@
 #include "kernels/fused/step.h"
 
 enum {
-    TILE_BYTES = 6 << 10,     /* of the widest value, if all the ops are maps */
+    TILE_BYTES = 12 << 10,    /* of the widest value, if all the ops are maps */
     PRODUCT_BYTES = 24 << 10, /* and if not, since a product needs rows to reuse its matrix */
     PRODUCT_ROWS = 48,
     VECTOR_POINTS = 16,
