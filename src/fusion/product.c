@@ -165,7 +165,7 @@ static bool with_resident_result(const contraction *c, candidate *way) {
 shg_value *shg_defer_product(const shg_result *result, shg_value *a, shg_value *b,
                              const shg_product_labels *labels) {
     shg_ctx *ctx = result->ctx;
-    if (ctx->fusion.maps_only || !shg_is_real(result->dtype)) return NULL;
+    if (ctx->fusion.maps_only || !shg_is_real(a->dtype) || !shg_is_real(b->dtype)) return NULL;
     contraction c = {
         .result = result,
         .values = {a, b},

@@ -41,7 +41,9 @@ static shg_tensor like(graph *g, shg_tensor x) {
 
 static shg_tensor channels_first(graph *g, shg_tensor x, int64_t outs) {
     shg_tensor matrix = weight(g, SHG_DIMS(outs, channels(x))), field = shg_transpose(x, 1, 2);
-    if (pick(g->run, 0, 1)) return shg_transpose(shg_matmul(matrix, field), 1, 2);
+    int64_t spelling = pick(g->run, 0, 2);
+    if (spelling == 0) return shg_transpose(shg_matmul(matrix, field), 1, 2);
+    if (spelling == 1) return shg_einsum("oi,bip->bpo", (shg_tensor[]){matrix, field}, 2);
     return shg_transpose(shg_pointwise(field, matrix, weight(g, SHG_DIMS(outs))), 1, 2);
 }
 

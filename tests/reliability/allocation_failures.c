@@ -1,10 +1,12 @@
 /* Fails each allocation of a training step in turn, on one rank. The linker sends the library's
  * allocations through the functions here. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "device/device.h"
-#include "support/harness.h"
+#include "property/graph.h"
+#include "tensor/context.h"
 
 static long countdown = -1; /* allocations until the one that fails; negative for none */
 static long outstanding;
@@ -221,11 +223,50 @@ static void a_step_of_tokens_survives_each_failure(void **state) {
     fail_each_allocation(token_network);
 }
 
+/* A random graph's loss plus its gradients' squares. */
+static shg_tensor graph_result(shg_ctx *ctx, uint64_t seed, bool fused) {
+    ctx->fusion.min_elements = fused ? 1 : INT64_MAX;
+    chain run = {.ctx = ctx, .program = seed, .splits = ~seed};
+    shg_tensor total = run_graph(&run, 6);
+    shg_backward(total);
+    for (int i = 0; i < run.leaf_count; i++)
+        total = shg_add(total, shg_sum(shg_square(shg_grad_of(run.leaves[i]))));
+    return total;
+}
+
+/* Each trial has another graph, and fails another allocation. A value that was waiting when the
+ * failure came, and was then overwritten at its source, is still right afterwards. */
+static void fused_graphs_survive_failures(void **state) {
+    shg_ctx *ctx = *state;
+    int failures = 0;
+    for (uint64_t trial = 0; trial < 60; trial++) {
+        shg_step_begin(ctx);
+        double want = shg_item(graph_result(ctx, trial, false));
+        ctx->fusion.min_elements = 1;
+        shg_tensor source = shg_full(ctx, SHG_F64, SHG_DIMS(5), NULL, 3),
+                   waiting = shg_square(source);
+        countdown = shg_rank(ctx) == 1 ? (long)(shg_hash_word(0, trial) % 600) : -1;
+        shg_copy(source, shg_neg(waiting));
+        shg_item(graph_result(ctx, trial, true));
+        countdown = -1;
+        shg_status status = shg_clear_error(ctx);
+        assert_true(status == SHG_OK || status == SHG_ERR_MEMORY);
+        failures += status != SHG_OK;
+        assert_values(waiting, 9, 9, 9, 9, 9);
+        assert_true(fabs(shg_item(graph_result(ctx, trial, true)) - want) <=
+                    1e-9 * (1 + fabs(want)));
+        assert_int_equal(shg_step_end(ctx), SHG_OK);
+        assert_int_equal(shg_count(ctx, SHG_BYTES_LIVE), 0);
+    }
+    assert_true(failures > 30);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(an_fno_step_survives_each_failure),
                                        cmocka_unit_test(a_step_of_layers_survives_each_failure),
                                        cmocka_unit_test(a_step_of_other_ops_survives_each_failure),
                                        cmocka_unit_test(a_step_of_tokens_survives_each_failure),
+                                       CTX_TEST(fused_graphs_survive_failures),
                                        cmocka_unit_test(a_step_of_particles_survives_each_failure)};
     return RUN_MPI_TESTS(tests);
 }
