@@ -100,6 +100,30 @@ static void splits_orders_and_threads_change_nothing(void **state) {
     shg_close(ctx);
 }
 
+/* Values are drawn from few, so that ties abound. The windows tile, overlap, or leave gaps. */
+static void a_maximum_on_several_axes_equals_one_on_each(void **state) {
+    shg_ctx *ctx = *state;
+    const int64_t cases[][3] = {{2, 2, 0}, {3, 2, 1}, {2, 3, 1}}; /* window, stride, padding */
+    for (int i = 0; i < 6; i++) {
+        const int64_t *c = cases[i / 2];
+        shg_tensor draws =
+            shg_uniform(ctx, SHG_F32, SHG_DIMS(2, 5, 7, 9, 19), shg_split(ctx, SHG_DIMS(2)), i);
+        shg_tensor x = shg_cast(shg_cast(shg_mul_scalar(draws, 4), SHG_I64), SHG_F32);
+        x = shg_require_grad(i % 2 ? shg_permute(x, SHG_DIMS(0, 4, 1, 2, 3)) : x);
+        shg_tensor y = shg_max_pool(x, SHG_DIMS(c[0], c[0], c[0]),
+                                    SHG_OPTS(shg_pool_opts, .stride = SHG_DIMS(c[1]),
+                                             .padding = SHG_DIMS(c[2]))),
+                   want = x;
+        for (int axes = 1; axes <= 3; axes++)
+            want = shg_max_pool(
+                want, (shg_dims){axes, {c[0], 1, 1}},
+                SHG_OPTS(shg_pool_opts, .stride = {axes, {c[1], 1, 1}}, .padding = {axes, {c[2]}}));
+        assert_close(y, want, 0);
+        shg_tensor g = shg_normal(ctx, SHG_F32, shg_shape(y), NULL, 9);
+        assert_close(pull_back(y, x, g), pull_back(want, x, g), 1e-6);
+    }
+}
+
 static void only_halos_and_lines_are_sent(void **state) {
     enum { ROWS = 64, WIDTH = 256, ROW_BYTES = WIDTH * sizeof(float), SHARE = ROWS * ROW_BYTES };
     shg_ctx *ctx = *state;
@@ -198,6 +222,7 @@ int main(void) {
         MESH_TEST(a_maximum_takes_nan_and_the_first_of_a_tie),
         MESH_TEST(each_has_second_derivatives),
         cmocka_unit_test(splits_orders_and_threads_change_nothing),
+        CTX_TEST(a_maximum_on_several_axes_equals_one_on_each),
         CTX_TEST(only_halos_and_lines_are_sent),
         CTX_TEST(an_empty_batch_passes_through),
         CTX_TEST(softmax_does_not_overflow),

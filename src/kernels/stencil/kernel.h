@@ -1,5 +1,5 @@
 /* Kernels in which each output along one axis reads a short run of inputs, its taps: pooling,
- * interpolation and differences. A layer on several axes runs one for each. */
+ * interpolation and differences. A weighted sum on several axes runs one for each. */
 #ifndef SHG_KERNELS_STENCIL_KERNEL_H
 #define SHG_KERNELS_STENCIL_KERNEL_H
 
@@ -29,8 +29,13 @@ typedef struct {
  * global, and taps outside the inputs' block are left out. */
 extern const shg_kernel shg_kernel_weigh_taps;
 /* Blocks: to, from, keys, likewise, with `keys` shaped as the inputs. Each output takes the tap
- * that has the greatest key, or the first NaN. */
+ * that has the greatest key, or the first NaN; at a tie, the first in row-major order. */
 extern const shg_kernel shg_kernel_pick_tap;
+enum { SHG_PICK_AXES = 3 };
+typedef struct {
+    shg_taps axes[SHG_PICK_AXES]; /* `count` adjacent ones, in order, with a divisor of 1 */
+    int64_t count;
+} shg_pick_params;
 
 /* A dense block as (planes, rows, width), on the taps' axis. */
 typedef struct {
@@ -42,6 +47,16 @@ static inline shg_slab shg_slab_of(const shg_block *block, int dim) {
                      shg_product(block->shape + dim + 1, block->ndim - dim - 1)};
     return slab;
 }
+
+/* A pick as (planes, three axes, width). The axes that it lacks come first, and have one cell. */
+typedef struct {
+    shg_taps taps[SHG_PICK_AXES];
+    shg_slab inputs[SHG_PICK_AXES], outputs[SHG_PICK_AXES];
+    int64_t planes, width;
+    bool adjoint;
+} shg_pick;
+
+shg_pick shg_pick_of(const shg_block *blocks, const shg_pick_params *params);
 
 SHG_SHARED int64_t shg_taps_floor(int64_t a, int64_t b) {
     return b == 1 ? a : a / b - (a % b < 0);

@@ -23,7 +23,7 @@ static shg_tensor derivative(shg_tensor u, int dim, const shg_h1_opts *opts) {
                      .dim = dim};
     shg_edge edge = periodic ? SHG_EDGE_PERIODIC : SHG_EDGE_CONSTANT;
     return shg_apply_taps(
-        u, &(shg_tap_plan){taps, size, value->sharding.partitions[dim], edge, false});
+        u, &(shg_tap_plan){taps, size, value->sharding.partitions[dim], edge, false}, 1);
 }
 
 /* Each sample's norm, of `u` and its derivatives along the grid axes together. */

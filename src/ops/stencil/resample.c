@@ -1,4 +1,4 @@
-/* Pooling and interpolation, one axis at a time. */
+/* Pooling and interpolation. */
 #include <inttypes.h>
 
 #include "ops/real.h"
@@ -6,12 +6,18 @@
 
 /* The last axis is the slowest to work on, so it goes when the tensor is smallest. A maximum takes
  * it first all the same, which gives a tie to the first cell in row-major order. */
-static bool goes_late(const shg_tap_plan *plan) {
+static bool goes_early(const shg_tap_plan *plan) {
     return !plan->greatest && plan->outputs < plan->taps.inputs;
 }
 
-static shg_tensor apply_and_free(shg_tensor x, const shg_tap_plan *plan, shg_tensor original) {
-    shg_tensor y = shg_apply_taps(x, plan);
+/* Where windows overlap much, a pass for each axis reads fewer cells than one over them all. */
+static bool shares_a_pass(const shg_tap_plan *plan) {
+    return plan->greatest && plan->taps.count <= 2 * plan->taps.step;
+}
+
+static shg_tensor apply_and_free(shg_tensor x, const shg_tap_plan *plans, int count,
+                                 shg_tensor original) {
+    shg_tensor y = shg_apply_taps(x, plans, count);
     if (x.slot != original.slot) shg_release(x);
     return y;
 }
@@ -19,9 +25,15 @@ static shg_tensor apply_and_free(shg_tensor x, const shg_tap_plan *plan, shg_ten
 static shg_tensor apply_plans(shg_tensor x, const shg_tap_plan *plans, int count) {
     shg_tensor y = x;
     for (int i = 0; i < count; i++)
-        if (goes_late(&plans[i])) y = apply_and_free(y, &plans[i], x);
-    for (int i = count - 1; i >= 0; i--)
-        if (!goes_late(&plans[i])) y = apply_and_free(y, &plans[i], x);
+        if (goes_early(&plans[i])) y = apply_and_free(y, &plans[i], 1, x);
+    for (int i = count - 1; i >= 0; i--) {
+        int axes = 1;
+        for (; i > 0 && axes < SHG_PICK_AXES && shares_a_pass(&plans[i]) &&
+               shares_a_pass(&plans[i - 1]) && plans[i - 1].taps.dim + 1 == plans[i].taps.dim;
+             i--)
+            axes++;
+        if (!goes_early(&plans[i])) y = apply_and_free(y, &plans[i], axes, x);
+    }
     return count > 0 ? y : shg_identity(x);
 }
 

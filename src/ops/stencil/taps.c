@@ -4,17 +4,17 @@ enum { VALUES, KEYS };
 
 typedef struct {
     shg_sharding windows, result;
-    shg_taps taps;
+    shg_pick_params taps; /* a weighted sum has one axis */
     /* The rest may differ between ranks. */
-    int64_t first;   /* the global index of the start of this rank's window */
-    shg_order order; /* dense, or channels last if the input is */
+    int64_t first[SHG_PICK_AXES]; /* the global index of the start of this rank's window */
+    shg_order order;              /* dense, or channels last if the input is */
     int32_t reserved;
 } tap_attrs;
 
 static bool taps_rule(shg_call *call) {
     const tap_attrs *attrs = call->attrs;
-    call->in[VALUES].sharding = attrs->taps.adjoint ? attrs->result : attrs->windows;
-    call->out[0].sharding = attrs->taps.adjoint ? attrs->windows : attrs->result;
+    call->in[VALUES].sharding = attrs->taps.axes->adjoint ? attrs->result : attrs->windows;
+    call->out[0].sharding = attrs->taps.axes->adjoint ? attrs->windows : attrs->result;
     call->in[VALUES].order = call->in[KEYS].order = call->out[0].order = attrs->order;
     call->out[0].dtype = call->in[VALUES].dtype;
     return true;
@@ -33,23 +33,27 @@ static void rotate_channels(shg_block *block) {
 
 static void taps_forward(shg_call *call) {
     const tap_attrs *attrs = call->attrs;
-    shg_taps taps = attrs->taps;
+    shg_pick_params taps = attrs->taps;
     shg_block blocks[3] = {call->blocks[0], call->blocks[1 + VALUES]};
     bool picks = call->input_count > KEYS;
     if (picks) blocks[2] = call->blocks[1 + KEYS];
-    blocks[taps.adjoint ? 0 : 1].offset[taps.dim] = blocks[2].offset[taps.dim] = attrs->first;
-    if (attrs->order == SHG_ORDER_CHANNELS_LAST) {
-        for (int i = 0; i < SHG_LENGTH(blocks); i++) rotate_channels(&blocks[i]);
-        taps.dim--;
+    bool rotated = attrs->order == SHG_ORDER_CHANNELS_LAST;
+    for (int a = 0; a < taps.count; a++) {
+        int dim = taps.axes[a].dim;
+        blocks[taps.axes->adjoint ? 0 : 1].offset[dim] = blocks[2].offset[dim] = attrs->first[a];
+        taps.axes[a].dim -= rotated;
     }
-    shg_world_launch(call->world, picks ? &shg_kernel_pick_tap : &shg_kernel_weigh_taps, blocks,
-                     1 + call->input_count, &taps);
+    for (int i = 0; rotated && i < SHG_LENGTH(blocks); i++) rotate_channels(&blocks[i]);
+    if (picks)
+        shg_world_launch(call->world, &shg_kernel_pick_tap, blocks, 3, &taps);
+    else
+        shg_world_launch(call->world, &shg_kernel_weigh_taps, blocks, 2, taps.axes);
 }
 
 /* The op is linear in the values, and constant in the keys. */
 static void taps_vjp(shg_vjp *back) {
     tap_attrs attrs = *(const tap_attrs *)back->attrs;
-    attrs.taps.adjoint = !attrs.taps.adjoint;
+    attrs.taps.axes->adjoint = !attrs.taps.axes->adjoint;
     shg_tensor inputs[] = {back->gy[0], back->x[KEYS]};
     back->gx[VALUES] = shg_apply(back->op, inputs, back->input_count, SHG_ATTRS(attrs));
 }
@@ -69,34 +73,37 @@ static const shg_op pick_op = {.name = "max_pool",
                                .saves = SHG_SAVE_INPUT(KEYS)};
 
 static shg_span taps_read(int dim, shg_span outputs, const void *arg) {
-    (void)dim;
-    const shg_taps *taps = arg;
+    const shg_tap_plan *plans = arg;
+    const shg_taps *taps = &plans[dim - plans->taps.dim].taps;
     return (shg_span){shg_first_tap(taps, outputs.first),
                       shg_first_tap(taps, outputs.end - 1) + taps->count};
 }
 
-shg_tensor shg_apply_taps(shg_tensor x, const shg_tap_plan *plan) {
+shg_tensor shg_apply_taps(shg_tensor x, const shg_tap_plan *plans, int count) {
     shg_ctx *ctx = x.ctx;
     const shg_value *value = shg_get(x, "resample");
     if (!value) return shg_poison(ctx);
-    int dim = plan->taps.dim;
     shg_sharding source = value->sharding;
-    shg_windows windows = {.dims = 1U << dim, .reads = taps_read, .arg = &plan->taps};
-    windows.edges[dim] = plan->edge;
-
-    tap_attrs attrs = {.taps = plan->taps, .result = source};
-    if (dim > 1 && value->strides[1] == 1) attrs.order = SHG_ORDER_CHANNELS_LAST;
-    attrs.result.shape[dim] = plan->outputs;
-    attrs.result.partitions[dim] = plan->partition;
+    shg_windows windows = {.reads = taps_read, .arg = plans};
+    tap_attrs attrs = {.taps.count = count, .result = source};
+    if (plans->taps.dim > 1 && value->strides[1] == 1) attrs.order = SHG_ORDER_CHANNELS_LAST;
+    for (int a = 0, dim = plans->taps.dim; a < count; a++, dim++) {
+        windows.dims |= 1U << dim;
+        windows.edges[dim] = plans[a].edge;
+        attrs.taps.axes[a] = plans[a].taps;
+        attrs.result.shape[dim] = plans[a].outputs;
+        attrs.result.partitions[dim] = plans[a].partition;
+        shg_block own = shg_sharding_block(&attrs.result, &ctx->world.mesh, value->dtype);
+        shg_span outputs = {own.offset[dim], own.offset[dim] + own.shape[dim]};
+        attrs.first[a] =
+            shg_window_of(&windows, dim, outputs, plans[a].outputs, source.shape[dim]).first;
+    }
     attrs.windows = shg_windows_sharding(&ctx->world, &windows, &source, &attrs.result);
-    shg_block own = shg_sharding_block(&attrs.result, &ctx->world.mesh, value->dtype);
-    shg_span outputs = {own.offset[dim], own.offset[dim] + own.shape[dim]};
-    attrs.first = shg_window_of(&windows, dim, outputs, plan->outputs, source.shape[dim]).first;
 
     shg_scope_begin(ctx);
     shg_tensor fetched = shg_fetch_windows(x, &windows, &source, &attrs.result, attrs.order);
     shg_tensor inputs[] = {fetched, fetched};
-    shg_tensor y = plan->greatest ? shg_apply(&pick_op, inputs, 2, SHG_ATTRS(attrs))
-                                  : shg_apply(&weigh_op, inputs, 1, SHG_ATTRS(attrs));
+    shg_tensor y = plans->greatest ? shg_apply(&pick_op, inputs, 2, SHG_ATTRS(attrs))
+                                   : shg_apply(&weigh_op, inputs, 1, SHG_ATTRS(attrs));
     return shg_scope_end(ctx, y);
 }

@@ -1,4 +1,4 @@
-/* The op behind pooling, interpolation and differences: taps along one axis, sharded or not. */
+/* The op behind pooling, interpolation and differences: taps along axes, sharded or not. */
 #ifndef SHG_OPS_STENCIL_TAPS_H
 #define SHG_OPS_STENCIL_TAPS_H
 
@@ -13,7 +13,8 @@ typedef struct {
     bool greatest;                  /* take the greatest tap, and not their weighted sum */
 } shg_tap_plan;
 
-/* `x` is real, and has no pending sum. Differentiable. */
-shg_tensor shg_apply_taps(shg_tensor x, const shg_tap_plan *plan);
+/* `x` is real, and has no pending sum. Only plans that take the greatest tap may come several at
+ * once: up to SHG_PICK_AXES, on adjacent axes, in order. Differentiable. */
+shg_tensor shg_apply_taps(shg_tensor x, const shg_tap_plan *plans, int count);
 
 #endif
