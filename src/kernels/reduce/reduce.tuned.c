@@ -6,7 +6,7 @@
 #include "kernels/elementwise/scalar.h"
 #include "kernels/reduce/kernel.h"
 
-enum { GROUP = 512, MAX_PARTS = 32, STRANDS = 2 * SHG_LANES, SHORT_RUN = 8 };
+enum { GROUP = 512, MAX_PARTS = 32, STRANDS = 2 * SHG_LANES, SHORT_RUN = 8, WIDE = 128 };
 
 /* The running results for a group of neighbouring outputs. */
 typedef union {
@@ -76,7 +76,25 @@ SHG_INLINE void fold_across(double *restrict total, const void *restrict in, pat
                 join_reals(max, total[j], real_at(in, single, p.start + i * p.step + j * out_step));
 }
 
+/* Dense rows of a few outputs, such as channels, are first folded as fewer and wider rows. Returns
+ * the rows that are left. */
+SHG_INLINE patch fold_narrow_rows(double *total, const void *in, patch p, bool single, bool max) {
+    if (p.out_step != 1 || p.step != p.outputs || p.outputs > WIDE / 2 || p.inputs < 8 * WIDE)
+        return p;
+    int64_t joined = WIDE / p.outputs,
+            whole = SHG_LANES / shg_min_i64(p.outputs & -p.outputs, SHG_LANES);
+    if (joined > whole) joined -= joined % whole;
+    int64_t width = joined * p.outputs, rows = p.inputs / joined;
+    double wide[WIDE];
+    for (int64_t j = 0; j < width; j++) wide[j] = max ? -INFINITY : 0;
+    fold_across(wide, in, (patch){p.start, rows, width, width, 1}, 1, single, max);
+    for (int64_t j = 0; j < width; j++)
+        total[j % p.outputs] = join_reals(max, total[j % p.outputs], wide[j]);
+    return (patch){p.start + rows * width, p.inputs - rows * joined, p.step, p.outputs, 1};
+}
+
 SHG_INLINE void fold_reals(double *total, const void *in, patch p, bool single, bool max) {
+    if (p.outputs > 1) p = fold_narrow_rows(total, in, p, single, max);
     bool along = llabs(p.step) < llabs(p.out_step) ? p.inputs >= shg_min_i64(STRANDS, p.outputs)
                                                    : p.outputs < shg_min_i64(SHORT_RUN, p.inputs);
     if (!along && p.out_step == 1) fold_across(total, in, p, 1, single, max);
@@ -147,8 +165,8 @@ static void store_group(const reduce_job *job, int64_t group, totals *total) {
     SHG_THIS_ISA(shg_copy_matrix)(to, from, 1, outputs);
 }
 
-static void reduce_groups(int64_t first, int64_t end, int share, const void *arg) {
-    (void)share;
+static void reduce_groups(int64_t first, int64_t end, int thread, const void *arg) {
+    (void)thread;
     const reduce_job *job = arg;
     totals total;
     for (int64_t group = first; group < end; group++) {
@@ -157,9 +175,9 @@ static void reduce_groups(int64_t first, int64_t end, int share, const void *arg
     }
 }
 
-static void reduce_part(int64_t first, int64_t end, int share, const void *arg) {
+static void reduce_part(int64_t first, int64_t end, int thread, const void *arg) {
     const reduce_job *job = arg;
-    reduce_group(job, job->group, first, end, &job->parts[share]);
+    reduce_group(job, job->group, first, end, &job->parts[thread]);
 }
 
 /* With few outputs, the threads share each one's inputs. */
@@ -168,7 +186,7 @@ static void reduce_in_parts(reduce_job job, int64_t groups, int threads) {
     job.parts = parts;
     for (job.group = 0; job.group < groups; job.group++) {
         int64_t at[2] = {0}, outputs = locate_group(&job, job.group, at);
-        shg_run_shares(threads, job.terms, reduce_part, &job);
+        shg_parallel_for(threads, job.terms, reduce_part, &job);
         fold(parts, parts + 1, job.real ? SHG_F64 : SHG_I64, job.params->max,
              (patch){0, threads - 1, GROUP, outputs, 1});
         store_group(&job, job.group, parts);
@@ -189,6 +207,6 @@ shg_status SHG_THIS_ISA(shg_cpu_reduce)(shg_device *device, const shg_block *blo
     if (threads > 1 && groups < 4 * (int64_t)threads && job.terms >= 4 * (int64_t)threads)
         reduce_in_parts(job, groups, threads < MAX_PARTS ? threads : MAX_PARTS);
     else
-        shg_run_shares(threads, groups, reduce_groups, &job);
+        shg_parallel_for(threads, groups, reduce_groups, &job);
     return SHG_OK;
 }
