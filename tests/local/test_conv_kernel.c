@@ -177,6 +177,85 @@ static void a_nan_reaches_only_the_outputs_that_read_it(void **state) {
     }
 }
 
+static void fill_block(const shg_block *block, double value) {
+    shg_conv_problem type = {.dtype = block->dtype};
+    int64_t span = 1;
+    for (int d = 0; d < block->ndim; d++) span += (block->shape[d] - 1) * block->strides[d];
+    for (int64_t i = 0; i < span; i++) shg_conv_put(&type, block->data, i, value);
+}
+
+/* Each element on its own, where check_results() takes a norm that a huge one would dominate. */
+static void check_each_element(const conv_case *c, const shg_block *blocks, double tolerance) {
+    shg_block plain[SHG_CONV_BLOCKS];
+    memcpy(plain, blocks, sizeof plain);
+    plain->data = malloc((size_t)shg_block_count(blocks) * sizeof(double));
+    run_plain(plain, &c->params);
+    shg_conv_problem type = {.dtype = c->dtype};
+    for (int64_t i = 0; i < shg_block_count(blocks); i++) {
+        double got = shg_conv_get(&type, blocks->data, i),
+               want = shg_conv_get(&type, plain->data, i);
+        assert_true(got == want || fabs(got - want) <= tolerance * fabs(want));
+    }
+    free(plain->data);
+}
+
+/* In either operand of each pass. In a corner, the cell is one that some taps never meet. */
+static void a_huge_cell_spoils_only_the_outputs_that_read_it(void **state) {
+    static const double sizes[] = {1e20, 1e5, INFINITY, 1e30};
+    for (int i = 0; i < 18; i++) {
+        conv_case c = three_tap_case(i);
+        c.params.gelu = false;
+        shg_block blocks[SHG_CONV_BLOCKS], *spiked = &blocks[2 + i / 9];
+        make_blocks(&c, blocks, false);
+        for (int k = 2; k < 4; k++) fill_block(&blocks[k], 1);
+        int64_t at = 0;
+        for (int d = 0; d < c.ndim && i % 2; d++) at += spiked->shape[d] / 2 * spiked->strides[d];
+        /* An infinite weight or y would meet zero padding, which the definition skips. */
+        double size = sizes[i / 9 == 0 && c.params.pass != SHG_CONV_BACKWARD_DATA ? i % 4 : i % 2];
+        shg_conv_put(&(shg_conv_problem){.dtype = c.dtype}, spiked->data, at, size);
+        assert_int_equal(run_tuned(*state, blocks, &c.params), SHG_OK);
+        check_each_element(&c, blocks, 1e-5);
+        free_blocks(blocks);
+    }
+}
+
+/* Kernels up to 9 x 9, on grids that have whole blocks of rows and several tiles. */
+static void lanewise_kernels_match_the_definition(void **state) {
+    for (int i = 0; i < 36; i++) {
+        conv_case c = random_kind(i, 2);
+        if (i % 2)
+            set_channels(&c, draw(1, 2), draw(1, 26), 1, 1);
+        else if (i % 4)
+            set_channels(&c, draw(1, 2), 1, 1, draw(0, 1) ? 1 << draw(0, 3) : draw(3, 15));
+        else
+            set_channels(&c, draw(1, 2), 1, draw(1, 3) * 4, draw(1, 2));
+        for (int a = 0; a < 2; a++) {
+            int64_t taps = c.shapes[SHG_CONV_W][a + 2] = draw(0, 1) ? 7 : draw(1, 9);
+            c.params.stride[a] = draw(0, 3) ? 1 : 2;
+            c.params.dilation[a] = 1;
+            c.params.pad[a] = draw(0, 1) * (taps / 2);
+            int64_t outputs = c.shapes[SHG_CONV_Y][a + 2] = draw(8, 27);
+            c.shapes[SHG_CONV_X][a + 2] =
+                (outputs - 1) * c.params.stride[a] + taps - 2 * c.params.pad[a];
+        }
+        check_tuned(*state, &c);
+    }
+}
+
+static void kernels_as_wide_as_their_stride_match_the_definition(void **state) {
+    for (int i = 0; i < 27; i++) {
+        conv_case c = random_kind(i, i / 3 % 3 + 1);
+        set_channels(&c, draw(1, 2), 1, draw(1, 25), draw(1, 20));
+        for (int a = 0; a < c.ndim - 2; a++) {
+            int64_t taps = c.params.stride[a] = c.shapes[SHG_CONV_W][a + 2] = draw(1, 3);
+            c.params.dilation[a] = 1;
+            c.params.pad[a] = draw(-1, 1) * taps;
+            c.shapes[SHG_CONV_X][a + 2] = taps * (c.shapes[SHG_CONV_Y][a + 2] = draw(1, 5));
+        }
+        check_tuned(*state, &c);
+    }
+}
+
 /* Stands in for cuDNN: it checks what cuDNN would, and computes from the descriptors alone. */
 static shg_status stand_in(shg_device *device, const shg_classic_conv *conv, void *const *data,
                            bool *declined) {
@@ -239,6 +318,9 @@ int main(void) {
         cmocka_unit_test(any_shape_matches_the_definition),
         cmocka_unit_test(winograd_matches_the_definition),
         cmocka_unit_test(a_nan_reaches_only_the_outputs_that_read_it),
+        cmocka_unit_test(a_huge_cell_spoils_only_the_outputs_that_read_it),
+        cmocka_unit_test(lanewise_kernels_match_the_definition),
+        cmocka_unit_test(kernels_as_wide_as_their_stride_match_the_definition),
         cmocka_unit_test(classic_descriptors_describe_the_same_convolution),
     };
     return cmocka_run_group_tests(tests, open_device, close_device);

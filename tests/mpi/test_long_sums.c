@@ -38,6 +38,32 @@ static void index_add_mixes_long_sums_with_short_ones(void **state) {
     }
 }
 
+/* With x of 0.1 and g of 1, the gradient of each weight is a tenth of the number of outputs. The
+ * cases are lanewise, a plain GEMM, and Winograd's. */
+static void a_convolutions_weight_gradient_sums_every_cell(void **state) {
+    shg_ctx *ctx = *state;
+    const int64_t cases[][3] = {
+        {1, 1, 18000000}, {2, 9, 500000}, {8, 8, 500000}}; /* in, out, cells */
+    for (int i = 0; i < 3; i++) {
+        int64_t inputs = cases[i][0], cells = cases[i][2], rows = 1000;
+        shg_step_begin(ctx);
+        shg_tensor x = filled(ctx, SHG_DIMS(1, inputs, rows + 2, cells / rows), 2, tenth);
+        shg_tensor w = shg_require_grad(filled(ctx, SHG_DIMS(cases[i][1], inputs, 3, 1), -1, 1));
+        shg_tensor y = shg_conv(x, w, SHG_NONE, NULL);
+        assert_all(pull_back(y, w, shg_full_like(y, 1)), tenth * (double)cells);
+        assert_int_equal(shg_step_end(ctx), SHG_OK);
+    }
+}
+
+static void a_convolution_sums_a_long_kernel(void **state) {
+    shg_ctx *ctx = *state;
+    for (int64_t outputs = 1; outputs <= 9; outputs += 8) {
+        shg_tensor x = filled(ctx, SHG_DIMS(1, 2, 100000), -1, tenth);
+        assert_all(shg_conv(x, filled(ctx, SHG_DIMS(outputs, 2, 100000), -1, 1), SHG_NONE, NULL),
+                   tenth * 200000);
+    }
+}
+
 static void particles_may_crowd_into_one_cell(void **state) {
     shg_ctx *ctx = *state;
     int64_t count = 300000;
@@ -86,6 +112,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CTX_TEST(index_add_counts_past_two_to_the_24),
         CTX_TEST(index_add_mixes_long_sums_with_short_ones),
+        CTX_TEST(a_convolutions_weight_gradient_sums_every_cell),
+        CTX_TEST(a_convolution_sums_a_long_kernel),
         CTX_TEST(particles_may_crowd_into_one_cell),
         CTX_TEST(a_huge_mass_spoils_no_other_cell),
         CTX_TEST(resampling_adds_up_every_reader),

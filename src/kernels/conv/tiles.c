@@ -1,9 +1,10 @@
 #include "kernels/conv/tiles.h"
 
+#include "kernels/cpu/parallel.h"
+
 enum {
-    TILE_BYTES = 128 << 10,  /* of x or of y, before halos and transforms */
-    FEWEST_ROWS = 24,        /* products that each load of the weights must serve */
-    WORK_A_THREAD = 1 << 18, /* multiplications that repay waking it */
+    TILE_BYTES = 128 << 10, /* of x or of y, before halos and transforms */
+    FEWEST_ROWS = 24,       /* products that each load of the weights must serve */
     TILES_A_THREAD = 4,
     WINOGRAD_CHANNELS = 8,
     WINOGRAD_OUTPUTS = 512
@@ -78,7 +79,8 @@ static bool halve(shg_tiling *t) {
     return true;
 }
 
-shg_tiling shg_plan_tiles(const shg_conv_problem *problem, int threads, bool allow_winograd) {
+shg_tiling shg_plan_tiles(const shg_device *device, const shg_conv_problem *problem,
+                          shg_conv_method method) {
     shg_tiling t = {0};
     double x_cells = (double)problem->x.size[1], work = (double)problem->w.size[1];
     for (int a = 0; a < SHG_TILE_AXES; a++) {
@@ -86,22 +88,21 @@ shg_tiling shg_plan_tiles(const shg_conv_problem *problem, int threads, bool all
         x_cells *= (double)t.axes[a].hop;
         work *= (double)t.axes[a].outputs * (double)t.axes[a].taps;
     }
-    if (allow_winograd) choose_levels(&t, problem);
+    if (method == SHG_CONV_GEMM) choose_levels(&t, problem);
+    if (method == SHG_CONV_LANEWISE) t.axes[2].unit = SHG_LANEWISE_ROWS;
     double y_cells = (double)shg_round_up(problem->y.size[1], 16);
     double bytes = (x_cells > y_cells ? x_cells : y_cells) * (double)shg_dtype_size(problem->dtype);
-    double useful_threads = 1 + work * y_cells / WORK_A_THREAD;
-    if (useful_threads < threads) threads = (int)useful_threads;
+    t.threads = shg_threads_for(device, work * y_cells / (4 * SHG_GEMM_SPEEDUP));
     int64_t fewest = FEWEST_ROWS << (2 * t.levels);
     while (tile_outputs(&t) >= 2 * fewest) {
-        bool too_few = threads > 1 && count_tiles(&t) < TILES_A_THREAD * threads;
+        bool too_few = t.threads > 1 && count_tiles(&t) < TILES_A_THREAD * t.threads;
         if (!(too_few || (double)tile_outputs(&t) * bytes > TILE_BYTES) || !halve(&t)) break;
     }
     t.tiles = count_tiles(&t);
-    t.workers = (int)shg_min_i64(threads, t.tiles);
     return t;
 }
 
-bool shg_find_tile(const shg_tiling *tiling, int64_t index, shg_tile *tile) {
+bool shg_find_tile(const shg_tiling *tiling, int64_t index, shg_conv_tile *tile) {
     for (int a = SHG_TILE_AXES - 1; a >= 0; a--) {
         const shg_tile_axis *axis = &tiling->axes[a];
         int64_t phases = live_phases(axis), at = index % (axis->tiles * phases);

@@ -1,7 +1,7 @@
 /* How the CPU cuts a convolution into tiles that fit its cache.
  *
- * A tile's inputs are copied to a dense buffer, zero padding included. Outputs are dealt into
- * phases whose inputs lie a dilation apart, so within a tile the taps are always adjacent. */
+ * Outputs are dealt into phases whose inputs lie a dilation apart, so within a tile the taps are
+ * always adjacent. */
 #ifndef SHG_KERNELS_CONV_TILES_H
 #define SHG_KERNELS_CONV_TILES_H
 
@@ -13,7 +13,8 @@ enum {
      * It is nested on up to two axes, each a level. */
     SHG_QUAD = 4,
     SHG_PLANES = 6,
-    SHG_MAX_LEVELS = 2
+    SHG_MAX_LEVELS = 2,
+    SHG_LANEWISE_ROWS = 8 /* that a lanewise convolution takes at once */
 };
 
 /* Axis `a` of a tile is this axis of an array. */
@@ -33,7 +34,7 @@ typedef struct {
 typedef struct {
     shg_tile_axis axes[SHG_TILE_AXES];
     int64_t tiles;
-    int workers;
+    int threads;
     int levels, level_axis[SHG_MAX_LEVELS];
 } shg_tiling;
 
@@ -45,12 +46,15 @@ typedef struct {
 
 typedef struct {
     shg_tile_part x, y;
-} shg_tile;
+} shg_conv_tile;
+
+typedef enum { SHG_CONV_GEMM, SHG_CONV_LANEWISE } shg_conv_method;
 
 /* `problem` is a forward or backward-weights pass whose y is not empty. */
-shg_tiling shg_plan_tiles(const shg_conv_problem *problem, int threads, bool allow_winograd);
+shg_tiling shg_plan_tiles(const shg_device *device, const shg_conv_problem *problem,
+                          shg_conv_method method);
 /* Returns false if the tile has no outputs. Tile 0 is the largest. */
-bool shg_find_tile(const shg_tiling *tiling, int64_t index, shg_tile *tile);
+bool shg_find_tile(const shg_tiling *tiling, int64_t index, shg_conv_tile *tile);
 
 /* The backward-data pass is a forward pass of stride 1 for each of these residues of x's indices by
  * the stride. */

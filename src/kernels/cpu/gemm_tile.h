@@ -41,10 +41,21 @@ SHG_INLINE shg_vec shg_strip_load(const shg_real_t *row, shg_strip s, int v) {
 }
 
 SHG_INLINE void shg_strip_store(shg_real_t *row, shg_vec value, shg_strip s, int v) {
-    if (s.edge == SHG_STRIP_WHOLE || v < s.vectors - 1)
-        shg_vstore(row + v * SHG_LANES, value);
+    if (s.edge == SHG_STRIP_WHOLE || v < s.vectors - 1) shg_vstore(row + v * SHG_LANES, value);
+#ifdef SHG_HALF_VECTORS
+    else if (s.edge == SHG_STRIP_HALF)
+        shg_vstore_half(row + v * SHG_LANES, value, s.last_lanes);
+#endif
     else
         shg_vstore_part(row + v * SHG_LANES, value, s.last_lanes);
+}
+
+SHG_INLINE shg_vec shg_strip_splat(shg_real_t value, shg_strip s) {
+#ifdef SHG_HALF_VECTORS
+    if (s.edge == SHG_STRIP_HALF && s.vectors == 1) return shg_splat_half(value);
+#endif
+    (void)s;
+    return shg_splat(value);
 }
 
 SHG_INLINE shg_vec shg_strip_fma(shg_vec a, shg_vec b, shg_vec sum, shg_strip s, int v) {
@@ -72,7 +83,7 @@ SHG_INLINE void shg_tile_accumulate(shg_vec (*sums)[SHG_TILE_VECTORS], int rows,
         }
         SHG_UNROLL (v, s.vectors) right[v] = shg_strip_load(b, s, v);
         SHG_UNROLL (r, rows) {
-            shg_vec left = shg_splat(a[r][at]);
+            shg_vec left = shg_strip_splat(a[r][at], s);
             SHG_UNROLL (v, s.vectors) sums[r][v] = shg_strip_fma(left, right[v], sums[r][v], s, v);
         }
     }

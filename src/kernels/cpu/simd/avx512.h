@@ -56,6 +56,14 @@ SHG_INLINE shg_vec shg_vload_half(const shg_real_t *from, int count) {
     return SHG_FROM_HALF(SHG_X86(_mm256_maskz_loadu)((1U << count) - 1, from));
 }
 
+SHG_INLINE void shg_vstore_half(shg_real_t *to, shg_vec v, int count) {
+    SHG_X86(_mm256_mask_storeu)(to, (1U << count) - 1, SHG_LOW_HALF(v));
+}
+
+SHG_INLINE shg_vec shg_splat_half(shg_real_t value) {
+    return SHG_FROM_HALF(SHG_X86(_mm256_set1)(value));
+}
+
 SHG_INLINE shg_vec shg_vfma_half(shg_vec a, shg_vec b, shg_vec c) {
     return SHG_FROM_HALF(SHG_X86(_mm256_fmadd)(SHG_LOW_HALF(a), SHG_LOW_HALF(b), SHG_LOW_HALF(c)));
 }
