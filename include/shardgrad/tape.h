@@ -80,7 +80,9 @@ typedef void (*shg_loop_body)(const shg_tensor *state, shg_tensor *next, int64_t
 /* Runs `steps` steps of `body` from `state`, which is `count` tensors, and sets `result`, which may
  * be the same array. Each step is recomputed as by shg_recompute(), and few states are kept: at
  * most 15 for each factor of 16 in `steps`, and 27 for 1,000 steps. Each such factor also costs one
- * more run of every step. For a loss on every step, make its running sum part of the state. */
+ * more run of every step. For a loss on every step, make its running sum part of the state. A
+ * recorded gradient, such as that of shg_grad(), holds every step's values, and so does a loop
+ * inside another recomputed function. */
 SHG_API shg_status shg_recompute_loop(shg_loop_body body, int64_t steps, const shg_tensor *state,
                                       shg_tensor *result, int count, void *user, size_t user_size);
 

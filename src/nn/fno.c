@@ -147,9 +147,7 @@ const shg_layout *shg_fno_layout(const shg_fno *fno, const shg_layout *layout, s
 }
 
 static bool check_input(const shg_fno *fno, shg_tensor x) {
-    if (x.ctx != fno->ctx)
-        shg_fail(fno->ctx, SHG_ERR_ARGUMENT, "fno: x is absent, or belongs to another context");
-    const shg_value *value = shg_failed(fno->ctx) ? NULL : shg_get(x, "fno");
+    const shg_value *value = shg_operand(fno->ctx, "fno", "input", x);
     if (value && (value->sharding.ndim != fno->opts.modes.count + 2 ||
                   value->sharding.shape[1] != fno->opts.in_channels))
         shg_fail(fno->ctx, SHG_ERR_ARGUMENT,
