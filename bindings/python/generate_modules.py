@@ -37,6 +37,7 @@ UNUSED = {
     "shg_open shg_open_fortran": "bridge.c calls them, since MPI's types differ between libraries",
     "shg_ctx_of shg_params_ctx": "each object knows its context",
     "shg_model_predict_block shg_model_train_block": "from_numpy() makes a tensor of a block",
+    "shg_to_block": "DLPack gives a rank its block with no copy",
     "shg_print": "repr() and NumPy print tensors",
     "shg_custom": "it is shg_custom_many() with one output",
 }

@@ -83,7 +83,7 @@ typedef struct {
     shg_dims halo_low, halo_high;
     const shg_pad_opts *edges;
     uint32_t halo_inputs; /* bit i gives input i the halo; default: the first input alone */
-    int32_t any_strides;  /* else each input without a halo is made row-major, with no gaps */
+    int32_t any_strides;  /* else each input, with any ghosts, is row-major with no gaps */
 
     const void
         *attrs; /* plain data for the kernels and the backward rule; ranks may differ in it */

@@ -55,6 +55,10 @@ SHG_API double shg_item(shg_tensor x);
 /* Agreed. Gives every rank the whole tensor, in a host array of its type that holds `bytes`
  * bytes. */
 SHG_API shg_status shg_to_global(shg_tensor x, void *data, size_t bytes);
+/* Agreed. The reverse of shg_from_block(): copies `x` into each rank's own host block, converted
+ * and redistributed to fit. The block's data, dtype, ndim, shape and strides are as that call takes
+ * them, and the memory between its elements is left alone. */
+SHG_API shg_status shg_to_block(shg_tensor x, const shg_layout *layout, const shg_block *block);
 /* Local. Describes this rank's block, for reading until `x` is freed, or until it or a tensor made
  * from the same numbers, such as its reshape, is written. On a mesh axis where `x` is SHG_PARTIAL,
  * the block is one term of the sum. */

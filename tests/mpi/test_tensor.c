@@ -175,8 +175,26 @@ static void a_cartesian_communicator_sets_the_mesh(void **state) {
     shg_close(ctx);
 }
 
+static void a_block_comes_back_between_its_ghosts(void **state) {
+    shg_ctx *ctx = *state;
+    int rank = shg_rank(ctx), ranks = shg_ranks(ctx), first = rank * (rank - 1) / 2;
+    float cells[2 * 8] = {0};
+    assert_true(ranks <= 8);
+    const shg_layout *rows = shg_split(ctx, SHG_DIMS(0));
+    shg_block block = {cells, SHG_F32, 1, .shape = {rank}, .strides = {2}};
+    shg_tensor x = shg_add_scalar(shg_arange(ctx, SHG_I64, ranks * (ranks - 1) / 2, rows), 1);
+    assert_int_equal(shg_to_block(x, rows, &block), SHG_OK);
+    for (int i = 0; i < 2 * 8; i++)
+        assert_int_equal((int)cells[i], i % 2 || i / 2 >= rank ? 0 : first + i / 2 + 1);
+    assert_int_equal(shg_to_block(shg_sum(x), rows, &block), SHG_ERR_ARGUMENT);
+    assert_fails(ctx, "the blocks make up");
+    shg_to_block(x, rows, rank == ranks - 1 ? NULL : &block);
+    assert_fails(ctx, "the block is null");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        CTX_TEST(a_block_comes_back_between_its_ghosts),
         CTX_TEST(custom_shard_sizes_are_kept),
         CTX_TEST(blocks_set_the_global_shape),
         cmocka_unit_test(wrapped_memory_is_used_in_place),

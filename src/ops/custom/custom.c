@@ -9,6 +9,7 @@
 #include "kernels/custom/kernel.h"
 #include "kernels/elementwise/kernel.h"
 #include "ops/custom/signature.h"
+#include "ops/shape/remap.h"
 
 /* The descriptors for one name. The tape and the profiler point to them, so the context owns them.
  */
@@ -315,7 +316,8 @@ static void place_and_apply(custom_attrs *attrs, const shg_pad_opts *edges,
         ghosted[i] = placed[i];
         if (!has_halo(op, i)) continue;
         if (op->backward) shg_no_grad_begin(ctx);
-        ghosted[i] = shg_halo(placed[i], op->halo_low, op->halo_high, edges);
+        ghosted[i] = shg_halo_in_order(placed[i], op->halo_low, op->halo_high, edges,
+                                       op->any_strides ? SHG_ORDER_ANY : SHG_ORDER_DENSE);
         if (op->backward) shg_no_grad_end(ctx);
     }
     for (int i = 0; i < s->output_count; i++)

@@ -107,10 +107,12 @@ static shg_sharding map_ghosts(const padding *p, bool filled, shg_index_map *map
     return ghosted;
 }
 
-static shg_tensor surround(const padding *p, shg_tensor x, bool filled) {
+static shg_tensor surround(const padding *p, shg_tensor x, bool filled, shg_order order) {
     shg_index_map map = {0};
     shg_sharding ghosted = map_ghosts(p, filled, &map);
-    return shg_remap_once(x, &ghosted, &map, p->value);
+    shg_tensor result = shg_remap(x, &ghosted, &map, p->value, order);
+    shg_map_free(&map);
+    return result;
 }
 
 static shg_tensor strip(const padding *p, shg_tensor x, bool filled) {
@@ -130,9 +132,15 @@ static shg_tensor strip(const padding *p, shg_tensor x, bool filled) {
     return result;
 }
 
-shg_tensor shg_halo(shg_tensor x, shg_dims low, shg_dims high, const shg_pad_opts *opts) {
+shg_tensor shg_halo_in_order(shg_tensor x, shg_dims low, shg_dims high, const shg_pad_opts *opts,
+                             shg_order order) {
     padding p;
-    return read_padding(&p, "halo", x, low, high, opts) ? surround(&p, x, true) : shg_poison(x.ctx);
+    return read_padding(&p, "halo", x, low, high, opts) ? surround(&p, x, true, order)
+                                                        : shg_poison(x.ctx);
+}
+
+shg_tensor shg_halo(shg_tensor x, shg_dims low, shg_dims high, const shg_pad_opts *opts) {
+    return shg_halo_in_order(x, low, high, opts, SHG_ORDER_ANY);
 }
 
 shg_tensor shg_fold(shg_tensor ghosted, shg_tensor like, shg_dims low, shg_dims high,
@@ -149,7 +157,7 @@ shg_tensor shg_fold(shg_tensor ghosted, shg_tensor like, shg_dims low, shg_dims 
 shg_tensor shg_add_ghosts(shg_tensor x, shg_dims low, shg_dims high) {
     padding p;
     if (!read_padding(&p, "add_ghosts", x, low, high, NULL)) return shg_poison(x.ctx);
-    return surround(&p, x, false);
+    return surround(&p, x, false, SHG_ORDER_ANY);
 }
 
 static int64_t cropped_size(int part, const void *arg) {

@@ -16,4 +16,8 @@ shg_tensor shg_remap_adjoint(shg_tensor y, const shg_sharding *source, const shg
 shg_tensor shg_remap_once(shg_tensor x, const shg_sharding *result, shg_index_map *map,
                           double fill);
 
+/* shg_halo(), with the result's order in memory. */
+shg_tensor shg_halo_in_order(shg_tensor x, shg_dims low, shg_dims high, const shg_pad_opts *opts,
+                             shg_order order);
+
 #endif
