@@ -69,7 +69,7 @@ typedef struct {
     shg_loss loss;
     int32_t no_coords;      /* do not give the network each point's coordinates */
     int32_t predict_change; /* the network gives the change from the last frame; needs .frames */
-    int32_t periodic;       /* convolutions wrap around the grid */
+    int32_t periodic;       /* convolutions, and H1's differences, wrap around */
     int32_t gauss_grid;     /* sfno's latitudes are Gauss nodes, and not equiangular with poles */
     int32_t reserved;
 } shg_model_opts;

@@ -244,8 +244,10 @@ static shg_tensor loss_of(const rollout *run, shg_tensor prediction, shg_tensor 
     }
     prediction = shg_reshape(prediction, joined);
     truth = shg_reshape(truth, joined);
-    return opts->loss == SHG_LOSS_H1 ? shg_relative_h1(prediction, truth, NULL)
-                                     : shg_relative_l2(prediction, truth);
+    if (opts->loss == SHG_LOSS_L2) return shg_relative_l2(prediction, truth);
+    shg_h1_opts differences = {.size = sizeof differences};
+    for (int a = 0; a < opts->dims; a++) differences.periodic[a] = opts->periodic;
+    return shg_relative_h1(prediction, truth, &differences);
 }
 
 shg_tensor shg_model_train(shg_model *model, shg_tensor x, shg_tensor y, shg_optim *optim) {

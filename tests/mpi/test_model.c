@@ -74,6 +74,18 @@ static void every_network_trains_alike_on_any_grid_and_split(void **state) {
                 check_network(*state, networks[n], shapes[s]);
 }
 
+static void periodic_networks_have_no_edges(void **state) {
+    for (shg_network network = SHG_NETWORK_UNET; network <= SHG_NETWORK_CONVNEXT; network++) {
+        shg_model_opts opts = small(network, 2);
+        opts.periodic = opts.no_coords = true;
+        shg_model *model = shg_model_new(*state, &opts);
+        shg_tensor x = field(*state, SHG_DIMS(1, CHANNELS, 8, 12), 1);
+        shg_dims shifts = SHG_DIMS(4, 8), axes = SHG_DIMS(2, 3);
+        assert_close(shg_model_predict(model, shg_roll(x, shifts, axes), 1),
+                     shg_roll(shg_model_predict(model, x, 1), shifts, axes), 1e-11);
+    }
+}
+
 /* Weights of ordinary size, so that late frames still depend on early ones. */
 static shg_model *lively_stepper(shg_ctx *ctx, bool change) {
     shg_model_opts opts = small(SHG_NETWORK_FNO, 2);
@@ -251,6 +263,7 @@ static void mistakes_are_named(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         MESH_TEST(every_network_trains_alike_on_any_grid_and_split),
+        MESH_TEST(periodic_networks_have_no_edges),
         CTX_TEST(ten_steps_pass_the_gradient_checker),
         MESH_TEST(each_frame_follows_from_those_before_and_land_stays_land),
         CTX_TEST(statistics_merge_batches_and_skip_gaps),

@@ -127,14 +127,22 @@ static const trainer_array *target_pattern(const trainer_data *data) {
     return data->settings->model.frames && x_has_more ? &data->x : data_targets(data);
 }
 
-/* The grid is what follows an axis that the file calls the channels; or -1 if there is none. */
-static int64_t named_dims(const trainer_data *data, const trainer_array *array) {
+/* The axis that the file calls the channels, or -1. It may not come before a trajectory's frames.
+ */
+static int channel_axis_of(const trainer_data *data, const trainer_array *array) {
     int channel = array->source && !data->settings->classic ? axis_named(array, "channel") : -1;
-    if (channel == 1 && data->settings->model.frames && array->sample_axis && !data->y.source)
+    if (channel == 1 && data->settings->model.frames && array->sample_axis &&
+        (!data->y.source || array->shape.count == data->settings->model.dims + 3))
         cli_fail(data->command,
                  "%s %s has shape %s, with its channels on axis 1; if its frames follow them, add "
                  "@0,2,1,... to it, and if they are axis 0, give --series",
                  array->flag, array->text, cli_sizes_text(array->shape).chars);
+    return channel;
+}
+
+/* The grid is what follows that axis. */
+static int64_t named_dims(const trainer_data *data, const trainer_array *array) {
+    int channel = channel_axis_of(data, array);
     return channel < 0 ? -1 : array->shape.count - 1 - channel;
 }
 
@@ -183,7 +191,7 @@ void data_complete_settings(const trainer_data *data, trainer_settings *s) {
 static void interpret(const trainer_data *data, trainer_array *array, int64_t channels) {
     const shg_model_opts *m = &data->settings->model;
     int64_t middle = middle_axes(data, array), first = array->sample_axis;
-    named_dims(data, array);
+    if (middle == 2) channel_axis_of(data, array);
     array->frame_axis = middle == 2 || (middle == 1 && m->frames && (channels == 1 || !first));
     array->channel_axis = middle > array->frame_axis;
     array->frames = array->frame_axis ? array->shape.at[first] : 1;
