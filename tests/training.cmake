@@ -22,7 +22,7 @@ if(TARGET shg-fno)
                              MPIEXEC=${MPIEXEC_EXECUTABLE} OMP_NUM_THREADS=1
                  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/trainer/scenarios.sh ${scenario})
   endforeach()
-  foreach(scenario networks resume fields sea sphere statics best bad_input)
+  foreach(scenario networks resume fields formats sea sphere statics best bad_input)
     shg_add_test(shardgrad.${scenario}
                  ENVIRONMENT TRAINER=$<TARGET_FILE:shardgrad_command>
                              MAKE_DATA=$<TARGET_FILE:make_trainer_data>

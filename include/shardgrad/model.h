@@ -104,7 +104,7 @@ SHG_API shg_tensor shg_model_apply(const shg_model *model, shg_tensor x);
 
 /* One training step, through as many frames as `y` has. It gives the loss before the update.
  * `optim` is an optimiser of shg_model_params(), or null for the model's own: Adam at 1e-3. A model
- * with no statistics yet takes those of its first batch. */
+ * with no statistics yet takes those of its first batch. A failure changes no weight. */
 SHG_API shg_tensor shg_model_train(shg_model *model, shg_tensor x, shg_tensor y, shg_optim *optim);
 
 /* The same two on each rank's own arrays in host memory, with the cells between them left alone.

@@ -98,12 +98,8 @@ shg_status shg_model_save(const shg_model *model, const char *path) {
 
 void shg_model_free(shg_model *model) {
     if (!model) return;
-    for (int i = 0; i < SHG_SCALES; i++) {
-        const shg_scale *scale = &model->scales[i];
-        const shg_tensor kept[] = {scale->count, scale->centre, scale->squares};
-        for (int k = 0; k < SHG_LENGTH(kept); k++)
-            if (shg_is_live(kept[k])) shg_release(kept[k]);
-    }
+    for (int i = 0; i < SHG_SCALES; i++)
+        if (shg_is_live(model->scales[i].moments)) shg_release(model->scales[i].moments);
     shg_optim_free(model->adam);
     shg_fno_free(model->fno);
     if (!model->params->freed) shg_params_free(model->params);

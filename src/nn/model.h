@@ -22,9 +22,9 @@ extern const shg_network_traits shg_networks[SHG_NETWORK_TRANSOLVER + 1];
 /* How one kind of field is standardised. All are absent with SHG_NORMALIZE_NONE. */
 typedef struct {
     shg_tensor mean, deviation; /* buffers, which broadcast against (batch, channels, grid...) */
-    /* Of the data measured so far, in float64: the cells, their mean, and their squares about it.
-     */
-    shg_tensor count, centre, squares;
+    /* Of the data measured so far, in float64 and along axis 0: the cells, their mean, and their
+     * squares about it. They are one tensor so that a failure changes all three or none. */
+    shg_tensor moments;
 } shg_scale;
 
 enum { SHG_SCALE_INPUT, SHG_SCALE_OUTPUT, SHG_SCALE_STATIC, SHG_SCALES };
@@ -37,7 +37,7 @@ struct shg_model {
     shg_optim *adam;
     shg_fno *fno; /* null for the other networks */
     shg_scale scales[SHG_SCALES];
-    bool has_statistics; /* false until a call has set them, or found them set */
+    enum { SHG_STATISTICS_UNKNOWN, SHG_STATISTICS_MISSING, SHG_STATISTICS_SET } statistics;
 };
 
 static inline int64_t shg_model_frames(const shg_model_opts *opts) {
@@ -61,6 +61,9 @@ bool shg_model_check(const shg_model *model, const char *op, shg_tensor x, const
 void shg_model_add_scales(shg_model *model);
 /* Measures this batch, unless the model has statistics. */
 void shg_model_ensure_statistics(shg_model *model, shg_tensor x, shg_tensor y);
+
+/* All of a training step but the update, which comes last so that a failure changes no weight. */
+shg_tensor shg_model_backward(shg_model *model, shg_tensor x, shg_tensor y, const shg_optim *optim);
 
 /* `count` channels of `x`, from `first` on. */
 shg_tensor shg_channels_of(shg_tensor x, int64_t first, int64_t count);

@@ -51,8 +51,8 @@ shg_status shg_model_train_block(shg_model *model, const shg_layout *layout, con
     shg_scope_begin(model->ctx);
     shg_tensor input = from_host(model->ctx, op, layout, x);
     shg_tensor target = from_host(model->ctx, op, layout, y);
-    double value = shg_item(shg_model_train(model, input, target, optim));
-    if (loss) *loss = value;
+    double value = shg_item(shg_model_backward(model, input, target, optim));
+    if (shg_optim_step(optim ? optim : model->adam) == SHG_OK && loss) *loss = value;
     shg_scope_end(model->ctx, SHG_NONE);
     return shg_check(model->ctx);
 }

@@ -7,6 +7,12 @@
  * rounding errors of a field that stands still would weigh as much as a field that moves. */
 static const double LEAST_CHANGE = 1e-4;
 
+enum { COUNT, MEAN, SQUARES, MOMENTS };
+
+static shg_tensor moment(const shg_scale *scale, int which) {
+    return shg_slice(scale->moments, 0, which, which + 1, 1);
+}
+
 shg_tensor shg_channels_of(shg_tensor x, int64_t first, int64_t count) {
     return count == shg_size(x, 1) ? x : shg_slice(x, 1, first, first + count, 1);
 }
@@ -40,9 +46,8 @@ static shg_scale new_scale(const shg_model *model, const char *mean, const char 
     shg_tensor zeros = shg_zeros(ctx, opts->dtype, global ? SHG_NO_DIMS : shape, layout);
     shg_scale scale = {.mean = shg_buffer_from(model->params, mean, zeros)};
     scale.deviation = shg_buffer_from(model->params, deviation, shg_full_like(zeros, 1));
-    scale.count = shg_keep(shg_zeros(ctx, SHG_F64, shape, layout));
-    scale.centre = shg_keep(shg_zeros(ctx, SHG_F64, shape, layout));
-    scale.squares = shg_keep(shg_zeros(ctx, SHG_F64, shape, layout));
+    shape.at[0] = MOMENTS;
+    scale.moments = shg_keep(shg_zeros(ctx, SHG_F64, shape, layout));
     shg_scope_end(ctx, SHG_NONE);
     return scale;
 }
@@ -50,7 +55,7 @@ static shg_scale new_scale(const shg_model *model, const char *mean, const char 
 void shg_model_add_scales(shg_model *model) {
     const shg_model_opts *opts = &model->opts;
     shg_scale *scales = model->scales;
-    model->has_statistics = opts->normalize == SHG_NORMALIZE_NONE;
+    if (opts->normalize == SHG_NORMALIZE_NONE) model->statistics = SHG_STATISTICS_SET;
     if (opts->normalize == SHG_NORMALIZE_NONE) return;
     scales[SHG_SCALE_INPUT] = new_scale(model, "input.mean", "input.deviation", opts->in_channels);
     scales[SHG_SCALE_OUTPUT] =
@@ -85,17 +90,16 @@ static void accumulate(const shg_model *model, const shg_scale *scale, shg_tenso
     shg_tensor mean = per_cell(shared_sum(model, known, x), count);
     shg_tensor squares = shared_sum(model, known, shg_square(shg_sub(x, mean)));
 
-    shg_tensor total = shg_add(scale->count, count), shift = shg_sub(mean, scale->centre);
-    shg_tensor move = shg_mul(shift, per_cell(count, total));
-    squares = shg_add(squares, shg_mul(shg_mul(shift, move), scale->count));
-    shg_copy(scale->squares, shg_add(scale->squares, squares));
-    shg_copy(scale->centre, shg_add(scale->centre, move));
-    shg_copy(scale->count, total);
+    shg_tensor earlier = moment(scale, COUNT), shift = shg_sub(mean, moment(scale, MEAN));
+    shg_tensor move = shg_mul(shift, per_cell(count, shg_add(earlier, count)));
+    squares = shg_add(squares, shg_mul(shg_mul(shift, move), earlier));
+    const shg_tensor changes[] = {[COUNT] = count, [MEAN] = move, [SQUARES] = squares};
+    shg_copy(scale->moments, shg_add(scale->moments, shg_cat(changes, MOMENTS, 0)));
     shg_scope_end(model->ctx, SHG_NONE);
 }
 
 static shg_tensor measured_deviation(const shg_scale *scale) {
-    return shg_sqrt(per_cell(scale->squares, scale->count));
+    return shg_sqrt(per_cell(moment(scale, SQUARES), moment(scale, COUNT)));
 }
 
 /* What never varies gets a deviation of 1; or, as a point of a field, a small one. */
@@ -103,7 +107,7 @@ static shg_tensor usable_deviation(const shg_scale *scale) {
     shg_tensor deviation = measured_deviation(scale);
     shg_tensor typical = shg_mean_over(deviation, shg_axes_from(deviation, 2), true);
     deviation = shg_maximum(deviation, shg_mul_scalar(typical, 1e-3));
-    shg_tensor varies = shg_greater(deviation, shg_mul_scalar(shg_abs(scale->centre), 1e-12));
+    shg_tensor varies = shg_greater(deviation, shg_mul_scalar(shg_abs(moment(scale, MEAN)), 1e-12));
     return shg_where(varies, deviation, shg_scalar_like(deviation, 1));
 }
 
@@ -115,7 +119,7 @@ static void publish(const shg_scale *scale, shg_tensor mean, shg_tensor deviatio
 static void measure(const shg_model *model, const shg_scale *scale, shg_tensor x,
                     int64_t channels) {
     accumulate(model, scale, x, channels);
-    publish(scale, scale->centre, usable_deviation(scale));
+    publish(scale, moment(scale, MEAN), usable_deviation(scale));
 }
 
 /* Training noise is part of the change that the network must give, so it sets a floor too. */
@@ -127,7 +131,7 @@ static void measure_change(const shg_model *model, shg_tensor x, shg_tensor y) {
     shg_tensor before = shg_channels_of(shg_cat((shg_tensor[]){last, y}, 2, 1), 0, shg_size(y, 1));
     accumulate(model, out, shg_sub(y, before), channels);
     shg_tensor least = shg_mul_scalar(usable_deviation(in), fmax(model->opts.noise, LEAST_CHANGE));
-    publish(out, out->centre, shg_maximum(measured_deviation(out), least));
+    publish(out, moment(out, MEAN), shg_maximum(measured_deviation(out), least));
 }
 
 static void check_grid(const shg_model *model, shg_tensor x) {
@@ -165,7 +169,7 @@ shg_status shg_model_measure(shg_model *model, shg_tensor x, shg_tensor y) {
     shg_no_grad_end(model->ctx);
     shg_scope_end(model->ctx, SHG_NONE);
     shg_status status = shg_check(model->ctx);
-    if (status == SHG_OK) model->has_statistics = true;
+    if (status == SHG_OK) model->statistics = SHG_STATISTICS_SET;
     return status;
 }
 
@@ -182,10 +186,12 @@ static bool untouched(const shg_model *model) {
     return distance == 0;
 }
 
+/* The verdict is remembered, since a measurement that fails may have set some of the buffers. */
 void shg_model_ensure_statistics(shg_model *model, shg_tensor x, shg_tensor y) {
-    if (model->has_statistics) return;
-    if (untouched(model))
-        shg_model_measure(model, x, y);
-    else
-        model->has_statistics = shg_check(model->ctx) == SHG_OK;
+    if (model->statistics == SHG_STATISTICS_UNKNOWN) {
+        bool missing = untouched(model);
+        if (shg_check(model->ctx) != SHG_OK) return;
+        model->statistics = missing ? SHG_STATISTICS_MISSING : SHG_STATISTICS_SET;
+    }
+    if (model->statistics == SHG_STATISTICS_MISSING) shg_model_measure(model, x, y);
 }

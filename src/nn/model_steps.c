@@ -250,7 +250,8 @@ static shg_tensor loss_of(const rollout *run, shg_tensor prediction, shg_tensor 
     return shg_relative_h1(prediction, truth, &differences);
 }
 
-shg_tensor shg_model_train(shg_model *model, shg_tensor x, shg_tensor y, shg_optim *optim) {
+shg_tensor shg_model_backward(shg_model *model, shg_tensor x, shg_tensor y,
+                              const shg_optim *optim) {
     const char *op = "model_train";
     if (!shg_model_check(model, op, x, &y)) return shg_poison(model ? model->ctx : x.ctx);
     shg_ctx *ctx = model->ctx;
@@ -268,6 +269,11 @@ shg_tensor shg_model_train(shg_model *model, shg_tensor x, shg_tensor y, shg_opt
     rollout run = start(model, x, model->opts.noise);
     shg_tensor loss = shg_scope_end(ctx, loss_of(&run, roll_out(&run, steps, true), y));
     shg_backward(loss);
-    shg_optim_step(optim ? optim : model->adam);
     return shg_scope_end(ctx, shg_detach(loss));
+}
+
+shg_tensor shg_model_train(shg_model *model, shg_tensor x, shg_tensor y, shg_optim *optim) {
+    shg_tensor loss = shg_model_backward(model, x, y, optim);
+    if (model) shg_optim_step(optim ? optim : model->adam);
+    return loss;
 }

@@ -261,10 +261,51 @@ static void fused_graphs_survive_failures(void **state) {
     assert_true(failures > 30);
 }
 
+/* A first training step, which also takes the statistics; or a prediction. */
+static shg_status use_blocks(shg_model *net, bool trains, float *result) {
+    shg_ctx *ctx = shg_params_ctx(shg_model_params(net));
+    float values[] = {1, 4, (float)shg_rank(ctx), 3};
+    shg_block x = {values, SHG_F32, 3, {1, 1, 2}, .strides = {0, 0, 1}}, y = x;
+    y.data = trains ? values + 2 : result;
+    const shg_layout *slabs = shg_split(ctx, SHG_DIMS(2));
+    return trains ? shg_model_train_block(net, slabs, &x, &y, NULL, NULL)
+                  : shg_model_predict_block(net, slabs, &x, &y);
+}
+
+/* Every fifth allocation fails in turn. That stage is tried again, and must then give what it would
+ * have. */
+static void a_model_survives_each_failure(void **state) {
+    (void)state;
+    const shg_model_opts *opts = SHG_OPTS(shg_model_opts, .network = SHG_NETWORK_FFNO, .dims = 1,
+                                          .width = 2, .layers = 1, .hidden = 2, .frames = 1);
+    float wanted[2] = {0}, got[2] = {0};
+    long before = outstanding, trial = -1;
+    for (bool failed = true; failed; trial += trial < 0 ? 1 : 5) {
+        shg_ctx *ctx = shg_open(MPI_COMM_WORLD, SHG_OPTS(shg_ctx_opts, .threads = 1));
+        countdown = shg_rank(ctx) == 1 ? trial : -1;
+        shg_model *net = shg_model_new(ctx, opts);
+        failed = !net || trial < 0;
+        for (int stage = 0; net && stage < 2; stage++) {
+            if (use_blocks(net, stage == 0, trial < 0 ? wanted : got) == SHG_OK) continue;
+            failed = true;
+            assert_int_equal(shg_clear_error(ctx), SHG_ERR_MEMORY);
+            assert_int_equal(use_blocks(net, stage == 0, got), SHG_OK);
+        }
+        countdown = -1;
+        assert_int_equal(shg_check(ctx), net ? SHG_OK : SHG_ERR_MEMORY);
+        for (int i = 0; net && trial >= 0 && i < 2; i++)
+            assert_float_equal(got[i], wanted[i], 1e-5);
+        shg_close(ctx);
+        assert_int_equal(outstanding, before);
+    }
+    assert_true(trial > 100);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(an_fno_step_survives_each_failure),
                                        cmocka_unit_test(a_step_of_layers_survives_each_failure),
                                        cmocka_unit_test(a_step_of_other_ops_survives_each_failure),
+                                       cmocka_unit_test(a_model_survives_each_failure),
                                        cmocka_unit_test(a_step_of_tokens_survives_each_failure),
                                        CTX_TEST(fused_graphs_survive_failures),
                                        cmocka_unit_test(a_step_of_particles_survives_each_failure)};

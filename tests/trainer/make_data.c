@@ -1,7 +1,9 @@
 /* Writes the arrays that the scenarios use, into the current directory. */
 #include <math.h>
+#include <stdlib.h>
 
-#include "support/harness.h"
+#include "base/block.h"
+#include "support/sources.h"
 
 /* (samples, frames, 2, points): two waves that drift a cell a frame, in opposite directions. */
 static shg_tensor waves(shg_ctx *ctx, int64_t samples, int64_t frames, int64_t points) {
@@ -33,6 +35,43 @@ static shg_tensor gas(shg_ctx *ctx, int64_t samples, int64_t frames) {
     return shg_add(shg_mul(sum, tensor_of(ctx, fields, NULL, VALUES(0.05, 500, 1, 1))),
                    tensor_of(ctx, fields, NULL, VALUES(1, 1e5, 0, 0)));
 }
+
+#ifdef SHG_WITH_HDF5
+static hid_t new_group(hid_t parent, const char *name) {
+    return H5Gcreate2(parent, name, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+}
+
+static void put_field(hid_t group, const char *name, shg_tensor x, bool by_time) {
+    shg_dims shape = shg_shape(x);
+    size_t bytes = (size_t)shg_product(shape.at, (int)shape.count) * sizeof(double);
+    double *values = malloc(bytes);
+    assert_int_equal(shg_to_global(x, values, bytes), SHG_OK);
+    hid_t field = put_counting(group, name, H5T_IEEE_F32LE, shape, 0, H5P_DEFAULT);
+    assert_true(H5Dwrite(field, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0);
+    put_number(field, "sample_varying", H5T_STD_I8LE, true);
+    put_number(field, "time_varying", H5T_STD_I8LE, by_time);
+    free(values);
+}
+
+/* The gas in The Well's layout, with a constant field. */
+static void save_well(shg_tensor gas, const char *path) {
+    hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT);
+    hid_t scalars = new_group(file, "t0_fields"), vectors = new_group(file, "t1_fields");
+    put_number(file, "n_spatial_dims", H5T_STD_I64LE, 2);
+    put_texts(new_group(file, "dimensions"), "spatial_dims", "x y");
+    put_texts(scalars, "field_names", "density pressure walls");
+    put_field(scalars, "density", shg_select(gas, 2, 0), true);
+    put_field(scalars, "pressure", shg_select(gas, 2, 1), true);
+    put_field(scalars, "walls", shg_full_like(shg_sum_over(gas, SHG_DIMS(1, 2), false), 0), false);
+    put_texts(vectors, "field_names", "velocity");
+    put_field(vectors, "velocity", shg_permute(shg_slice(gas, 2, 2, 4, 1), SHG_DIMS(0, 1, 3, 4, 2)),
+              true);
+    hid_t around = new_group(new_group(file, "boundary_conditions"), "around");
+    put_texts(around, "bc_type", "PERIODIC");
+    put_texts(around, "associated_dims", "x y");
+    H5close();
+}
+#endif
 
 /* (samples, frames, latitudes from south to north, longitudes): quadratics of the unit vector, on a
  * sphere that turns about an axis through its equator. */
@@ -96,6 +135,9 @@ int main(void) {
     shg_save(shg_cast(plain, SHG_C64), "complex.npy");
     shg_save(cubes, "cubes.npy");
     shg_save(gas(ctx, 16, 6), "gas.npy");
+#ifdef SHG_WITH_HDF5
+    save_well(gas(ctx, 16, 6), "gas.hdf5");
+#endif
     shg_save(globe(ctx, 40, 4), "globe.npy");
     save_sea(ctx);
     save_drift(ctx, 200);

@@ -70,6 +70,21 @@ fields() {
     near "$(awk '/^channel 1/ { print $NF }' out)" "2 * sin(atan2(0, -1) / 16) * sqrt(15 / 16)" 1e-3
 }
 
+# These files say themselves what their axes are.
+formats() {
+    if [[ -e gas.hdf5 ]]; then
+        mkdir well && mv gas.hdf5 well
+        succeeds 2 train --x 'well[:12]' --test-x 'well[12:]' --frames 4 "${small[@]}" --out run
+        says '1 static channels; periodic'
+        halves 4
+        [[ $(sed -n '2,5s/ .*//p' out | xargs) == 'density pressure velocity_x velocity_y' ]] ||
+            fail "the fields have other names"
+    fi
+    local series=(train --x "$tests/data/files/cdf1.nc:u" --frames 1 "${small[@]}" --out series)
+    "$TRAINER" "${series[@]}" >out 2>err || says 'this build cannot read'
+    [[ ! -e series ]] || says 'training on 2 windows: grid 4x5'
+}
+
 sea() {
     succeeds 2 train --x sea.npy --series --frames 2 --static land.npy --validation 0.2 --model unet \
         --width 8 --layers 1 --batch 4 --epochs 8 --out run
