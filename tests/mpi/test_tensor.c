@@ -189,7 +189,7 @@ static void a_block_comes_back_between_its_ghosts(void **state) {
     assert_int_equal(shg_to_block(shg_sum(x), rows, &block), SHG_ERR_ARGUMENT);
     assert_fails(ctx, "the blocks make up");
     shg_to_block(x, rows, rank == ranks - 1 ? NULL : &block);
-    assert_fails(ctx, "the block is null");
+    assert_fails(ctx, "a block is null");
 }
 
 int main(void) {

@@ -1,38 +1,7 @@
 /* The loops of maps on real and complex numbers, which evaluate each formula on vectors. */
+#include "kernels/cpu/lanes.h"
 #include "kernels/elementwise/map.h"
 #include "kernels/elementwise/vector.h"
-
-/* These move `count` elements, at most SHG_LANES. */
-SHG_INLINE shg_vec load(const shg_real_t *from, int count) {
-    return count == SHG_LANES ? shg_vload(from) : shg_vload_part(from, count);
-}
-
-SHG_INLINE void store(shg_real_t *to, shg_vec v, int count) {
-    if (count == SHG_LANES)
-        shg_vstore(to, v);
-    else
-        shg_vstore_part(to, v, count);
-}
-
-/* Lane i of the result is lane index[i] of `a` and `b` laid end to end. */
-SHG_INLINE shg_vec shuffle(shg_vec a, shg_vec b, shg_ivec index) {
-#ifdef __clang__
-    shg_vec v = {0};
-#pragma unroll
-    for (int i = 0; i < SHG_LANES; i++)
-        v[i] = index[i] < SHG_LANES ? a[index[i]] : b[index[i] - SHG_LANES];
-    return v;
-#else
-    return __builtin_shuffle(a, b, index);
-#endif
-}
-
-SHG_INLINE shg_ivec lane_numbers(void) {
-    static const shg_bits_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    shg_ivec lanes;
-    memcpy(&lanes, numbers, sizeof lanes);
-    return lanes;
-}
 
 /* Two vectors of complex numbers are parted into a vector of real parts and one of imaginary parts.
  * Shuffles are cheapest within a group of 16 bytes, so the elements do not stay in order: each
@@ -41,31 +10,32 @@ enum { GROUP = 16 / SHG_REAL_BYTES, HALF = GROUP / 2 };
 
 SHG_INLINE shg_pair load_pairs(const shg_real_t *from, int count) {
     int numbers = 2 * count, first = shg_lanes_of(numbers);
-    shg_vec low = load(from, first), high = load(from + first, numbers - first);
-    shg_ivec i = lane_numbers();
+    shg_vec low = shg_vload_lanes(from, first),
+            high = shg_vload_lanes(from + first, numbers - first);
+    shg_ivec i = shg_lane_numbers();
     shg_ivec index = i % GROUP / HALF * SHG_LANES + i / GROUP * GROUP + i % HALF * 2;
-    return shg_pair_of(shuffle(low, high, index), shuffle(low, high, index + 1));
+    return shg_pair_of(shg_vshuffle(low, high, index), shg_vshuffle(low, high, index + 1));
 }
 
 SHG_INLINE void store_pairs(shg_real_t *to, shg_pair z, int count) {
     int numbers = 2 * count, first = shg_lanes_of(numbers);
-    shg_ivec i = lane_numbers(), index = i % 2 * SHG_LANES + i / GROUP * GROUP + i % GROUP / 2;
-    store(to, shuffle(z.re, z.im, index), first);
-    store(to + first, shuffle(z.re, z.im, index + HALF), numbers - first);
+    shg_ivec i = shg_lane_numbers(), index = i % 2 * SHG_LANES + i / GROUP * GROUP + i % GROUP / 2;
+    shg_vstore_lanes(to, shg_vshuffle(z.re, z.im, index), first);
+    shg_vstore_lanes(to + first, shg_vshuffle(z.re, z.im, index + HALF), numbers - first);
 }
 
 /* Real numbers, in the order that load_pairs() gives. */
 SHG_INLINE shg_pair load_real_parts(const shg_real_t *from, int count) {
-    shg_vec v = load(from, count), zero = {0};
-    shg_ivec i = lane_numbers();
+    shg_vec v = shg_vload_lanes(from, count), zero = {0};
+    shg_ivec i = shg_lane_numbers();
     shg_ivec index = i % GROUP / HALF * (SHG_LANES / 2) + i / GROUP * HALF + i % HALF;
-    return shg_pair_of(shuffle(v, v, index), zero);
+    return shg_pair_of(shg_vshuffle(v, v, index), zero);
 }
 
 SHG_INLINE void store_real_parts(shg_real_t *to, shg_vec v, int count) {
-    shg_ivec i = lane_numbers();
+    shg_ivec i = shg_lane_numbers();
     shg_ivec index = i % (SHG_LANES / 2) / HALF * GROUP + i / (SHG_LANES / 2) * HALF + i % HALF;
-    store(to, shuffle(v, v, index), count);
+    shg_vstore_lanes(to, shg_vshuffle(v, v, index), count);
 }
 
 /* Starts a loop's function. A lone input serves as y too. */
@@ -75,17 +45,8 @@ SHG_INLINE void store_real_parts(shg_real_t *to, shg_vec v, int count) {
     shg_real_t a = (shg_real_t)params->a, b = (shg_real_t)params->b;                               \
     (void)a, (void)b
 
-/* Runs the statements for each `n` elements from `i` on: whole vectors, and then the rest. */
-#define EACH_VECTOR(...)                                                                           \
-    for (int64_t i = 0; i + SHG_LANES <= count; i += SHG_LANES) {                                  \
-        const int n = SHG_LANES;                                                                   \
-        __VA_ARGS__                                                                                \
-    }                                                                                              \
-    if (count % SHG_LANES != 0) {                                                                  \
-        const int n = (int)(count & (SHG_LANES - 1));                                              \
-        const int64_t i = count - n;                                                               \
-        __VA_ARGS__                                                                                \
-    }
+/* Runs the statements for each `n` elements from `i` on. */
+#define EACH_VECTOR(...) SHG_FOR_VECTORS(i, n, count, __VA_ARGS__);
 
 #define CASE(fn, inputs, ...)                                                                      \
     case fn: __VA_ARGS__ break;
@@ -95,8 +56,8 @@ static void real_row(const shg_map_params *params, void *const *data, int64_t co
     switch (params->fn) {
 #define MAP CASE
 #define ON_REAL(formula)                                                                           \
-    EACH_VECTOR(shg_vec x = load(xs + i, n), y = load(ys + i, n); (void)y;                         \
-                store(out + i, formula, n);)
+    EACH_VECTOR(shg_vec x = shg_vload_lanes(xs + i, n), y = shg_vload_lanes(ys + i, n); (void)y;   \
+                shg_vstore_lanes(out + i, formula, n);)
 #include "kernels/elementwise/each_function.h"
     default: break;
     }

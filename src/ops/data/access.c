@@ -55,35 +55,6 @@ shg_status shg_to_global(shg_tensor x, void *data, size_t bytes) {
     return shg_status_of(x.ctx);
 }
 
-/* Zeros with the type and split of the caller's blocks, whose own values may be unset. */
-static shg_tensor zeros_like_blocks(shg_ctx *ctx, const shg_layout *layout,
-                                    const shg_block *block) {
-    static const double zero[2];
-    static const int64_t strides[SHG_MAX_DIMS];
-    if (!block || block->ndim < 0 || block->ndim > SHG_MAX_DIMS)
-        return shg_fail(ctx, SHG_ERR_ARGUMENT, "to_block: the block is null, or has too many axes");
-    shg_dims shape = {.count = block->ndim};
-    memcpy(shape.at, block->shape, (size_t)block->ndim * sizeof *shape.at);
-    return shg_from_block(ctx, block->dtype, shape, layout, block->data ? zero : NULL, strides);
-}
-
-shg_status shg_to_block(shg_tensor x, const shg_layout *layout, const shg_block *block) {
-    shg_ctx *ctx = x.ctx;
-    if (!ctx) return shg_status_of(ctx);
-    shg_scope_begin(ctx);
-    shg_tensor placed = zeros_like_blocks(ctx, layout, block);
-    const shg_value *from = shg_get(x, "to_block"), *to = shg_get(placed, "to_block");
-    if (from && to && !shg_same_shape(&from->sharding, &to->sharding))
-        shg_fail(ctx, SHG_ERR_ARGUMENT, "to_block: the tensor is %s, but the blocks make up %s",
-                 shg_sharding_text(&from->sharding).chars, shg_sharding_text(&to->sharding).chars);
-    shg_copy(placed, x);
-    shg_block own;
-    if (shg_check(ctx) == SHG_OK && shg_block_of(placed, &own) == SHG_OK)
-        shg_download(ctx, block, &own);
-    shg_scope_end(ctx, SHG_NONE);
-    return shg_check(ctx);
-}
-
 shg_status shg_block_of(shg_tensor x, shg_block *block) {
     const shg_value *value = shg_get(x, "block_of");
     /* The caller's own work on the block would be in no graph, and on the default stream it would
