@@ -13,101 +13,43 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from neuralop.layers.embeddings import GridEmbedding2D, GridEmbeddingND
-from neuralop.layers.spectral_convolution import SpectralConv
 from neuralop.models import FNO, TFNO
 
-Tensors = dict[str, torch.Tensor]
+# The mapping is the Python package's, but needs no build of it.
+sys.path.append(str(Path(__file__).resolve().parent.parent / "bindings/python/shardgrad/torch"))
+
+import _mapping  # noqa: E402
+from _mapping import Tensors, paddings  # noqa: E402
 
 
 class ExportError(Exception):
     """The model cannot be exported. The message says why."""
 
 
-def is_gelu(function: Any) -> bool:
-    exact = isinstance(function, torch.nn.GELU) and function.approximate == "none"
-    return exact or function is torch.nn.functional.gelu
-
-
-def has_unit_grid(embedding: Any) -> bool:
-    is_grid = type(embedding) in (GridEmbeddingND, GridEmbedding2D)
-    return is_grid and all(list(ends) == [0, 1] for ends in embedding.grid_boundaries)
-
-
-def paddings(model: Any) -> set[float]:
-    padding = model.domain_padding.domain_padding if model.domain_padding else 0
-    return set(padding) if isinstance(padding, list) else {padding}
-
-
 def lacking(model: Any) -> list[str]:
-    """The options in use that shardgrad lacks, by the names that FNO() gives them."""
-    blocks, embedding = model.fno_blocks, model.positional_embedding
-    convs = [conv for conv in blocks.convs if type(conv) is SpectralConv]
-    supported = {
-        "an overridden forward": type(model).forward is FNO.forward,
-        "n_modes of more than 3 axes": model.n_dim <= 3,
-        "lifting_channel_ratio=0": model.lifting_channels > 0,
-        "positional_embedding other than a unit grid": not embedding or has_unit_grid(embedding),
-        "non_linearity other than GELU": is_gelu(model.non_linearity),
+    """The options in use that a model file cannot hold, by the names that FNO() gives them."""
+    blocks, grid = model.fno_blocks, getattr(model.positional_embedding, "grid_boundaries", [])
+    held = {
+        "positional_embedding other than a unit grid": all(list(ends) == [0, 1] for ends in grid),
         "norm": blocks.norm is None,
-        "complex_data": not model.complex_data,
         "use_channel_mlp=False": blocks.use_channel_mlp,
-        "channel_mlp_dropout": not blocks.channel_mlp_dropout,
-        "channel_mlp_skip='linear'": str(blocks.channel_mlp_skip).lower() != "linear",
-        "resolution_scaling_factor": all(
-            factor == 1 for conv in convs for factor in conv.resolution_scaling_factor or []
-        ),
-        "domain_padding that differs between axes": len(paddings(model)) == 1,
-        "fno_block_precision": blocks.fno_block_precision == "full",
-        "stabilizer": blocks.stabilizer is None,
-        "preactivation": not blocks.preactivation,
-        "conv_module": len(convs) == len(blocks.convs),
+        "domain_padding that differs between axes": len(set(paddings(model))) == 1,
     }
-    return [option for option, fine in supported.items() if not fine]
+    return _mapping.lacking(model) + [option for option, fine in held.items() if not fine]
 
 
-def spectral_weight(conv: Any) -> torch.Tensor:
-    """Dense, with each axis but the last in FFT order, where neuraloperator's are centred."""
-    weight: torch.Tensor = conv.weight.to_tensor()
-    if conv.separable:
-        weight = torch.diag_embed(weight.movedim(0, -1)).movedim((-2, -1), (0, 1))
-    for dim, kept in enumerate(conv.n_modes[:-1], start=2):
-        kept = min(kept, weight.shape[dim])
-        centred = weight.narrow(dim, (weight.shape[dim] - kept) // 2, kept)
-        negative, positive = centred.tensor_split([kept // 2], dim)
-        # An odd count lacks the most negative of our frequencies.
-        missing = torch.zeros_like(centred.narrow(dim, 0, kept % 2))
+def with_even_modes(weight: torch.Tensor) -> torch.Tensor:
+    """A file has as many negative frequencies as others. An odd count lacks the most negative."""
+    for dim in range(2, weight.ndim - 1):
+        positive, negative = weight.tensor_split(2, dim)
+        missing = torch.zeros_like(weight.narrow(dim, 0, weight.shape[dim] % 2))
         weight = torch.cat([positive, missing, negative], dim)
-    return weight[..., : conv.n_modes[-1]]
-
-
-def skip_matrix(skips: Any, index: int, width: int) -> torch.Tensor:
-    """A linear, soft-gating, identity or absent skip, as a matrix."""
-    if skips is None:
-        return torch.zeros(width, width)
-    if hasattr(skips[index], "conv"):
-        return skips[index].conv.weight[..., 0]
-    return torch.diag(getattr(skips[index], "weight", torch.ones(width)).flatten())
-
-
-def mlp_tensors(mlp: Any, first: str, second: str) -> Tensors:
-    tensors: Tensors = {}
-    for stem, layer in zip((first, second), mlp.fcs):
-        tensors |= {f"{stem}.w": layer.weight[..., 0], f"{stem}.b": layer.bias}
-    return tensors
+    return weight
 
 
 def model_tensors(model: Any) -> Tensors:
-    blocks, width = model.fno_blocks, model.hidden_channels
-    tensors = mlp_tensors(model.lifting, "lift_hidden", "lift")
-    tensors |= mlp_tensors(model.projection, "hidden", "out")
-    for i, conv in enumerate(blocks.convs):
-        tensors[f"spectral{i}"] = spectral_weight(conv)
-        tensors[f"skip{i}.w"] = skip_matrix(blocks.fno_skips, i, width)
-        tensors[f"skip{i}.b"] = conv.bias.flatten()
-        tensors[f"gate{i}"] = skip_matrix(blocks.channel_mlp_skips, i, width).diagonal()
-        tensors |= mlp_tensors(blocks.channel_mlp[i], f"mlp_hidden{i}", f"mlp_out{i}")
-    return tensors
+    tensors = _mapping.model_tensors(model).items()
+    return {name: with_even_modes(x) if name.startswith("spectral") else x for name, x in tensors}
 
 
 def statistics(model: Any, processor: Any) -> Tensors:

@@ -45,8 +45,11 @@ class _Network:
         return capi.cat(parts, 1)
 
     def mlp(self, x: Tensor, first: str, second: str) -> Tensor:
-        names = (f"{first}.w", f"{first}.b", f"{second}.w", f"{second}.b")
-        return capi.fno_head(x, *(self.tensors[name] for name in names))
+        """In plain ops, which the engine fuses with those around them."""
+        hidden = capi.pointwise(x, self.tensors[f"{first}.w"], self.tensors[f"{first}.b"])
+        return capi.pointwise(
+            capi.gelu(hidden), self.tensors[f"{second}.w"], self.tensors[f"{second}.b"]
+        )
 
     def norm(self, x: Tensor, index: int) -> Tensor:
         if self.model.fno_blocks.norm is None:

@@ -11,9 +11,10 @@ import torch
 from neuralop import LpLoss, Trainer
 from neuralop.models import FNO
 
-sys.path.append(str(Path(__file__).parent.parent))
+sys.path += [str(Path(__file__).parents[1]), str(Path(__file__).parents[4] / "scripts")]
 
-from support import close, main  # noqa: E402
+from export_neuraloperator import ExportError, export  # noqa: E402
+from support import close, main, shared_folder  # noqa: E402
 
 import shardgrad as sg  # noqa: E402
 
@@ -148,6 +149,16 @@ class Neuraloperator(unittest.TestCase):
         sg.torch.from_neuraloperator(model)(torch.randn(1, 2, 8, 8)).sum().backward()
         torch.manual_seed(0)
         close(model.lifting.fcs[0].weight.detach(), torch.randn(12, 4, 1))
+
+    def test_an_export_predicts_the_same(self):
+        model, x = fno(n_modes=(5, 4), factorization="Tucker", rank=0.5), torch.randn(1, 2, 8, 8)
+        with shared_folder() as folder:
+            with sg.context().together():
+                if sg.rank() == 0:
+                    export(model, folder / "model.safetensors")
+            loaded = sg.Model.load(folder / "model.safetensors")
+            self.assertRaisesRegex(ExportError, "norm", export, fno(norm="group_norm"), folder)
+        close(loaded(sg.torch.from_torch(x, 2)), model(x).detach(), 1e-5)
 
     def test_what_is_lacking_is_named(self):
         convert = sg.torch.from_neuraloperator
