@@ -47,6 +47,14 @@ def with_even_modes(weight: torch.Tensor) -> torch.Tensor:
     return weight
 
 
+def parity_bits(conv: Any) -> int:
+    """Which counts of modes are odd. That decides which weights a coarse, odd grid gets."""
+    bits = 1
+    for axis, (kept, stored) in enumerate(zip(conv.n_modes[:-1], conv.max_n_modes)):
+        bits |= min(kept, stored) % 2 << (1 + axis) | stored % 2 << (3 + axis)
+    return bits
+
+
 def model_tensors(model: Any) -> Tensors:
     tensors = _mapping.model_tensors(model).items()
     return {name: with_even_modes(x) if name.startswith("spectral") else x for name, x in tensors}
@@ -83,6 +91,7 @@ def settings(model: Any, tensors: Tensors) -> dict[str, Any]:
     *whole, half = tensors["spectral0"].shape[2:]
     found = {
         "block": "gated",
+        "neuraloperator": parity_bits(model.fno_blocks.convs[0]),
         "dims": model.n_dim,
         "modes": sizes_text([size // 2 for size in whole] + [half]),
         "in-channels": model.in_channels,

@@ -17,6 +17,10 @@ for model in "$exports"/*.safetensors; do
     stem=${model%.safetensors}
     "$@" predict --model "$model" --x "${stem}_x.npy" --y "${stem}_y.npy" | is_close
 done
+"$@" train --init "$exports/odd.safetensors" --x "$exports/odd_x.npy" --y "$exports/odd_y.npy" \
+    --epochs 1 --lr 1e-9 --out "$out/odd" | is_close
+"$@" predict --model "$out/odd/model.safetensors" --x "$exports/odd_x.npy" \
+    --y "$exports/odd_y.npy" | is_close
 "$@" train --init "$exports/default.safetensors" --x "$exports/default_x.npy" \
     --y "$exports/default_y.npy" --epochs 1 --lr 1e-9 --out "$out/run" | is_close
 "$@" predict --model "$out/run/model.safetensors" --x "$exports/default_x.npy" \

@@ -47,6 +47,11 @@ typedef struct {
     shg_dtype dtype;    /* SHG_F32 or SHG_F64 */
     shg_fno_block_kind block;
     int64_t lift_hidden, mlp_hidden; /* for SHG_FNO_GATED; defaults: 2 width, and half the width */
+    /* For SHG_FNO_GATED with weights from neuraloperator 2.0: 1 moves the modes as that release
+     * does on odd grids. An export's metadata has the value; docs/neuraloperator.md has its bits.
+     */
+    int32_t neuraloperator;
+    int32_t reserved;
 } shg_fno_opts;
 
 /* Makes a model, and adds its parameters to `params`. Null after a failure. */

@@ -71,7 +71,7 @@ typedef struct {
     int32_t predict_change; /* the network gives the change from the last frame; needs .frames */
     int32_t periodic;       /* convolutions, and H1's differences, wrap around */
     int32_t gauss_grid;     /* sfno's latitudes are Gauss nodes, and not equiangular with poles */
-    int32_t reserved;
+    int32_t neuraloperator; /* as in shg_fno_opts */
 } shg_model_opts;
 
 /* Makes a model with fresh weights. Null after a failure. */

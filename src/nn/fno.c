@@ -35,6 +35,8 @@ static bool complete_opts(shg_ctx *ctx, shg_fno_opts *opts) {
         shg_fail(ctx, SHG_ERR_ARGUMENT, "fno: .block must be SHG_FNO_PAPER or SHG_FNO_GATED");
     else if (opts->block != SHG_FNO_GATED && (opts->lift_hidden || opts->mlp_hidden))
         shg_fail(ctx, SHG_ERR_ARGUMENT, "fno: .lift_hidden and .mlp_hidden need SHG_FNO_GATED");
+    else if (opts->block != SHG_FNO_GATED && opts->neuraloperator)
+        shg_fail(ctx, SHG_ERR_ARGUMENT, "fno: .neuraloperator needs SHG_FNO_GATED");
     else if (strlen(opts->prefix) > SHG_FNO_NAME_SIZE / 2)
         shg_fail(ctx, SHG_ERR_ARGUMENT, "fno: .prefix is longer than %d bytes",
                  SHG_FNO_NAME_SIZE / 2);

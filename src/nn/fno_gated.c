@@ -26,12 +26,54 @@ static shg_tensor mlp(shg_tensor x, shg_fno_linear hidden, shg_fno_linear out) {
                          out.bias);
 }
 
+/* On a grid with fewer points than modes, neuraloperator takes the middle of its weights. If their
+ * count is even, that is one place off when the grid's size and the kept count differ in parity. */
+static shg_tensor centred_weight(const shg_fno *fno, shg_tensor weight, shg_dims shape) {
+    for (int a = 0; a + 1 < fno->opts.modes.count; a++) {
+        int64_t size = shape.at[2 + a], kept_odd = fno->opts.neuraloperator >> (1 + a) & 1;
+        bool stored_odd = fno->opts.neuraloperator >> (3 + a) & 1;
+        if (!stored_odd && size < 2 * fno->opts.modes.at[a] - kept_odd && size % 2 != kept_odd)
+            weight = shg_roll(weight, SHG_DIMS(size % 2 - kept_odd), SHG_DIMS(2 + a));
+    }
+    return weight;
+}
+
+/* neuraloperator 2.0 undoes fftshift with fftshift, which on an odd axis lowers each frequency by
+ * one. That multiplies its complex result by exp(-i phase), before the real part is taken. This is
+ * that phase, or SHG_NONE if no axis but the last is odd. */
+static shg_tensor shift_phase(shg_ctx *ctx, shg_dims shape) {
+    shg_tensor phase = SHG_NONE;
+    for (int64_t d = 2; d + 1 < shape.count; d++) {
+        if (shape.at[d] % 2 == 0) continue;
+        shg_tensor angles = shg_mul_scalar(shg_arange(ctx, SHG_F64, shape.at[d], NULL),
+                                           2 * M_PI / (double)shape.at[d]);
+        angles = shg_reshape(angles, (shg_dims){shape.count - d, {shape.at[d], 1, 1}});
+        phase = phase.ctx ? shg_add(phase, angles) : angles;
+    }
+    return phase;
+}
+
+/* The spectral convolution, plus the skip. */
+static shg_tensor mix(const shg_fno *fno, const shg_fno_layer *layer, shg_tensor x) {
+    shg_tensor weight = layer->spectral, phase = SHG_NONE;
+    if (fno->opts.neuraloperator) {
+        weight = centred_weight(fno, weight, shg_shape(x));
+        phase = shift_phase(fno->ctx, shg_shape(x));
+    }
+    if (!phase.ctx) return shg_fno_block(x, weight, layer->skip.weight, layer->skip.bias, NULL);
+    shg_tensor real = shg_spectral_conv(x, weight);
+    shg_tensor imag = shg_spectral_conv(x, shg_mul(weight, shg_complex_scalar_like(weight, 0, -1)));
+    shg_tensor y = shg_add(shg_mul(real, shg_cast(shg_cos(phase), fno->opts.dtype)),
+                           shg_mul(imag, shg_cast(shg_sin(phase), fno->opts.dtype)));
+    return shg_add(y, shg_pointwise(x, layer->skip.weight, layer->skip.bias));
+}
+
 static shg_tensor apply_block(const shg_fno *fno, int index, shg_tensor x) {
     const shg_fno_layer *layer = &fno->layers[index];
     bool last = index == fno->opts.layers - 1;
     shg_dims over_grid = {fno->opts.modes.count + 1, {fno->opts.width, 1, 1, 1}};
     shg_scope_begin(fno->ctx);
-    shg_tensor y = shg_fno_block(x, layer->spectral, layer->skip.weight, layer->skip.bias, NULL);
+    shg_tensor y = mix(fno, layer, x);
     y = mlp(last ? y : shg_gelu(y), layer->mlp_hidden, layer->mlp_out);
     y = shg_add(y, shg_mul(x, shg_reshape(layer->gate, over_grid)));
     return shg_scope_end(fno->ctx, last ? y : shg_gelu(y));

@@ -36,7 +36,7 @@ static void add_network(shg_model *model) {
                      .out_channels = opts->out_channels, .width = opts->width,
                      .layers = opts->layers, .hidden = opts->hidden, .padding = opts->padding,
                      .dtype = opts->dtype, .block = opts->block, .lift_hidden = opts->lift_hidden,
-                     .mlp_hidden = opts->mlp_hidden));
+                     .mlp_hidden = opts->mlp_hidden, .neuraloperator = opts->neuraloperator));
         return;
     }
     shg_dims tiny = {2 + opts->dims, {1, network_inputs(opts), 3, 3, 3}};

@@ -12,7 +12,7 @@
 
 enum { MAX_AXES = 3, MAX_SIZE = 1 << 24, MAX_REAL = 16 };
 
-typedef enum { COUNT, SIZES, REAL, SWITCH, CHOICE } option_type;
+typedef enum { COUNT, SIZES, REAL, SWITCH, CHOICE, BITS } option_type;
 
 typedef struct {
     const char *name;
@@ -45,6 +45,7 @@ static const option options[] = {
     {"predict-change", SWITCH, AT(predict_change), {"false", "true"}},
     {"periodic", SWITCH, AT(periodic), {"false", "true"}},
     {"gauss-grid", SWITCH, AT(gauss_grid), {"false", "true"}},
+    {"neuraloperator", BITS, AT(neuraloperator), {0}},
 };
 
 static bool in_range(const option *which, const shg_model_opts *opts) {
@@ -56,6 +57,7 @@ static bool in_range(const option *which, const shg_model_opts *opts) {
         uint32_t choice = *(const uint32_t *)value;
         return choice < SHG_LENGTH(which->choices) && which->choices[choice];
     }
+    if (which->type == BITS) return *(const uint32_t *)value <= UINT8_MAX;
     if (which->type == SWITCH) return true;
     const shg_dims *sizes = value;
     bool good = sizes->count >= 0 && sizes->count <= MAX_AXES;
@@ -86,7 +88,7 @@ static const char *conflict(const shg_model_opts *opts, const shg_network_traits
     if (opts->hidden && !network->hidden) return "has no hidden layer to size";
     if (opts->padding != 0 && !network->fourier) return "takes no padding";
     if (opts->padding != 0 && opts->periodic) return "takes no padding on a periodic grid";
-    if (!fno && (opts->block || opts->lift_hidden || opts->mlp_hidden))
+    if (!fno && (opts->block || opts->lift_hidden || opts->mlp_hidden || opts->neuraloperator))
         return "has no gated block; fno has";
     if (opts->gauss_grid && !sfno) return "has no use for a Gauss grid; sfno has";
     if (opts->grid.count && opts->grid.count != opts->dims)
@@ -153,6 +155,7 @@ static shg_text text_of(const option *which, const void *value) {
         shg_text_add(&text, "%" PRId64, *(const int64_t *)value);
     for (int a = 0; which->type == SIZES && a < sizes->count; a++)
         shg_text_add(&text, "%s%" PRId64, a ? "x" : "", sizes->at[a]);
+    if (which->type == BITS) shg_text_add(&text, "%" PRId32, *(const int32_t *)value);
     if (which->type == REAL) write_real(&text, *(const double *)value);
     if (which->type == CHOICE) shg_text_add(&text, "%s", which->choices[*(const int32_t *)value]);
     if (which->type == SWITCH) shg_text_add(&text, "%s", which->choices[!!*(const int32_t *)value]);
@@ -163,6 +166,8 @@ static bool read_value(const option *which, const char *text, void *value) {
     char *end = NULL;
     errno = 0;
     if (which->type == COUNT) *(int64_t *)value = strtoll(text, &end, 10);
+    if (which->type == BITS)
+        *(int32_t *)value = (int32_t)shg_min_i64(strtoll(text, &end, 10), INT32_MAX);
     if (which->type == REAL) *(double *)value = strtod(text, &end);
     if (which->type == SIZES) {
         shg_dims *sizes = value;
@@ -223,6 +228,10 @@ bool shg_model_read_opts(shg_ctx *ctx, const char *path, shg_model_opts *opts) {
             refuse_setting(ctx, path, key.chars, text);
     }
     leave_c_locale(before);
+    /* The first release did not mark its exports, but only they name neither network nor epochs. */
+    if (opts->block == SHG_FNO_GATED && !shg_file_metadata(file, "fno.neuraloperator") &&
+        !shg_file_metadata(file, NETWORK_KEY) && !shg_file_metadata(file, "fno.epochs"))
+        opts->neuraloperator = 1;
     if (!opts->dims || !opts->in_channels || !opts->out_channels)
         shg_fail(ctx, SHG_ERR_FILE,
                  "model_load: %s is not a model: its metadata lacks the settings; "

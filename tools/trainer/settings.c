@@ -275,6 +275,7 @@ shg_model *settings_take(cli_command *command, trainer_settings *settings, const
     shg_model *model = shg_model_load(command->ctx, path);
     cli_check(command);
     trainer_settings saved = saved_settings(command, model, path);
+    settings->model.neuraloperator = saved.model.neuraloperator; /* it has no flag */
     shg_dims *modes = &settings->model.modes;
     if (modes->count == 1) /* one count stands for all axes, so 4 and 4x4 are the same */
         *modes = (shg_dims){saved.model.modes.count ? saved.model.modes.count : 1,

@@ -76,6 +76,9 @@ def main() -> None:
     padded = FNO((5, 3), 1, 2, 4, 2, domain_padding=0.25, separable=True, max_n_modes=(7, 4))
     write("padded", padded, (10, 6), DefaultDataProcessor(normalizer(()), normalizer((2, 1, 1))))
     write("tucker", TFNO((4, 2, 4), 1, 1, 4, 2, rank=0.5, fno_skip="soft-gating"), (6, 4, 6))
+    write("odd", FNO((6, 4), 1, 1, 3, n_layers=2, domain_padding=0.1), (9, 7))
+    write("odd_coarse", FNO((6, 5, 4), 1, 1, 2, n_layers=1), (3, 3, 4))
+    write("odd_kept", FNO((5, 6, 2), 1, 1, 2, n_layers=1, max_n_modes=(8, 7, 2)), (4, 5, 3))
     check_refusals()
 
 
