@@ -177,8 +177,9 @@ static int next_place(const transform *t, int place) {
     return (place + (t->kind.inverse ? t->count - 1 : 1)) % t->count;
 }
 
-/* With a whole axis in the ring, each partition moves once, to an axis that has been transformed.
- * The inverse puts off what it can, so that it retraces the forward transform. */
+/* If some transformed axis is local, each partition is transposed once, to the next axis in the
+ * ring, after that has been transformed. The inverse transforms each axis as late as it can, so
+ * that it makes the forward transform's transposes in reverse. */
 static void rotate(transform *t) {
     for (int place = 0; t->pending & ~whole_places(t); place = (place + 1) % t->count) {
         unsigned whole = whole_places(t);
@@ -195,8 +196,8 @@ static void rotate(transform *t) {
     transform_places(t, t->pending);
 }
 
-/* With none, each axis in turn lends its ranks to another. */
-static void take_turns(transform *t) {
+/* If every transformed axis is split, reshard to make each one local in turn. */
+static void localize_in_turn(transform *t) {
     shg_world *world = &t->ctx->world;
     shg_sharding result = t->sharding;
     for (int place = 0; place < t->count; place++) {
@@ -232,7 +233,7 @@ static shg_tensor run(fft_kind kind, shg_tensor x, const shg_fft_opts *opts) {
     if (whole_places(&t))
         rotate(&t);
     else
-        take_turns(&t);
+        localize_in_turn(&t);
     return shg_scope_end(t.ctx, t.x);
 }
 

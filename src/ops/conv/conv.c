@@ -1,4 +1,4 @@
-/* The public convolutions: their shape rules, and the windows around the local op. */
+/* The public convolutions: their shape rules, and the receptive fields around the local op. */
 #include "ops/conv/conv.h"
 
 #include <inttypes.h>
@@ -76,7 +76,7 @@ static bool check_channels(const request *r, int64_t *outputs) {
     return true;
 }
 
-/* Finds how the window slides on tensor axis `d`, and the result's size there. */
+/* Finds how the kernel slides on tensor axis `d`, and the result's size there. */
 static bool plan_axis(const request *r, int d, shg_slide *slide, int64_t *size) {
     const shg_conv_opts *o = &r->opts;
     int64_t n = r->x->sharding.shape[d], taps = r->w->sharding.shape[d];
@@ -129,37 +129,39 @@ static bool make_plan(request *r, shg_conv_plan *plan) {
         shg_sharding_replicated(x->ndim, r->transposed ? x->shape : shape);
     plan->shardings[SHG_CONV_W] = shg_sharding_replicated(w->ndim, w->shape);
     shg_conv_place(&r->ctx->world, plan, x, w, r->transposed);
-    const shg_sharding *windows = &plan->shardings[SHG_CONV_X];
-    return !shg_failed(r->ctx) && shg_check_shape(r->ctx, r->name, windows->ndim, windows->shape);
+    const shg_sharding *receptive = &plan->shardings[SHG_CONV_X];
+    return !shg_failed(r->ctx) &&
+           shg_check_shape(r->ctx, r->name, receptive->ndim, receptive->shape);
 }
 
 static shg_tensor forward(const shg_conv_plan *plan, shg_tensor x, shg_tensor weight,
                           shg_tensor bias, bool gelu) {
-    shg_windows windows = shg_conv_windows(plan);
+    shg_stencil stencil = shg_conv_stencil(plan);
     if (!plan->overlaps)
-        x = shg_fetch_windows(x, &windows, &plan->source, &plan->shardings[SHG_CONV_Y],
-                              SHG_ORDER_ANY);
+        x = shg_fetch_receptive_fields(x, &stencil, &plan->source, &plan->shardings[SHG_CONV_Y],
+                                       SHG_ORDER_ANY);
     shg_tensor tensors[] = {[SHG_CONV_X] = x, [SHG_CONV_W] = weight};
     bool fused = gelu && !shg_conv_partial(plan, SHG_CONV_FORWARD);
     shg_tensor y = shg_conv_apply(plan, SHG_CONV_FORWARD, tensors, bias, fused);
     return gelu && !fused ? shg_gelu(y) : y;
 }
 
-/* Where windows overlap, the bias and GELU must wait until they are folded. */
+/* Where receptive fields overlap, the bias and GELU must wait until they are folded. */
 static shg_tensor transposed(const shg_conv_plan *plan, shg_tensor y, shg_tensor weight,
                              shg_tensor bias, bool gelu) {
-    shg_windows windows = shg_conv_windows(plan);
+    shg_stencil stencil = shg_conv_stencil(plan);
     shg_tensor tensors[] = {[SHG_CONV_Y] = y, [SHG_CONV_W] = weight}, x;
     shg_sharding source = plan->source;
     source.partial = shg_conv_partial(plan, SHG_CONV_BACKWARD_DATA);
-    if (shg_windows_are_blocks(&windows, &source, &plan->shardings[SHG_CONV_Y])) {
+    if (shg_reads_own_block(&stencil, &source, &plan->shardings[SHG_CONV_Y])) {
         if (!source.partial)
             return shg_conv_apply(plan, SHG_CONV_BACKWARD_DATA, tensors, bias, gelu);
         x = shg_conv_apply(plan, SHG_CONV_BACKWARD_DATA, tensors, bias, false);
     } else {
         x = shg_conv_apply(plan, SHG_CONV_BACKWARD_DATA, tensors, SHG_NONE, false);
         if (!plan->overlaps)
-            x = shg_fold_windows(x, &windows, &source, &plan->shardings[SHG_CONV_Y], SHG_ORDER_ANY);
+            x = shg_fold_receptive_fields(x, &stencil, &source, &plan->shardings[SHG_CONV_Y],
+                                          SHG_ORDER_ANY);
         if (!shg_is_none(bias)) {
             shg_sharding channels = shg_sharding_replicated(1, &source.shape[1]);
             channels.partitions[0] = source.partitions[1];

@@ -26,9 +26,9 @@ typedef struct {
 bool shg_conv_should_overlap(const shg_world *world, const shg_conv_plan *plan) {
     bool between_hosts = world->device->host_ranks < world->mesh.ranks, grid_is_split = false;
     for (int d = 2; d < plan->source.ndim; d++) grid_is_split |= plan->source.partitions[d] != NULL;
-    shg_windows windows = shg_conv_windows(plan);
+    shg_stencil stencil = shg_conv_stencil(plan);
     return between_hosts && grid_is_split && world->device->backend->host_memory &&
-           !shg_windows_are_blocks(&windows, &plan->source, &plan->shardings[SHG_CONV_Y]);
+           !shg_reads_own_block(&stencil, &plan->source, &plan->shardings[SHG_CONV_Y]);
 }
 
 static void compute(const work *w, const box *part) {
@@ -69,19 +69,19 @@ static bool compute_slice(void *arg) {
     return w->done < all.end;
 }
 
-/* The stretch of the result's axis `d` that involves no other rank. */
+/* The range of the result's axis `d` that involves no other rank. */
 static shg_span interior_span(const work *w, const shg_conv_plan *plan, int d, const shg_block *x,
-                              const shg_block *window) {
+                              const shg_block *receptive) {
     const shg_sharding *y_sharding = &plan->shardings[SHG_CONV_Y];
     shg_block y = shg_sharding_block(y_sharding, &w->world->mesh, plan->dtype);
     shg_slide slide = plan->slides[d];
     int64_t pad = w->params->pad[d - 2], size = w->blocks[0].shape[d];
-    int64_t window_start = y.offset[d] * slide.stride - slide.pad + pad;
-    shg_span own = {x->offset[d] - window_start, x->offset[d] + x->shape[d] - window_start};
+    int64_t receptive_start = y.offset[d] * slide.stride - slide.pad + pad;
+    shg_span own = {x->offset[d] - receptive_start, x->offset[d] + x->shape[d] - receptive_start};
     shg_span span = own;
     if (w->params->pass == SHG_CONV_FORWARD) {
         span.first = own.first <= 0 ? 0 : -shg_floor_div(-(own.first + pad), slide.stride);
-        span.end = own.end >= window->shape[d]
+        span.end = own.end >= receptive->shape[d]
                        ? size
                        : shg_floor_div(own.end + pad - slide.extent, slide.stride) + 1;
     }
@@ -93,26 +93,26 @@ static shg_span interior_span(const work *w, const shg_conv_plan *plan, int d, c
 void shg_conv_overlap(shg_world *world, const shg_conv_plan *plan, const shg_conv_params *params,
                       const shg_block *blocks, const shg_block *x) {
     bool folds = params->pass == SHG_CONV_BACKWARD_DATA;
-    const shg_block *window = &blocks[folds ? 0 : 2];
+    const shg_block *receptive = &blocks[folds ? 0 : 2];
     work w = {.world = world, .blocks = blocks, .params = params};
     for (int d = x->ndim - 1; d >= 2; d--) {
         w.whole.at[d] = w.interior.at[d] = (shg_span){0, blocks[0].shape[d]};
         if (!plan->source.partitions[d]) continue;
-        w.interior.at[d] = interior_span(&w, plan, d, x, window);
+        w.interior.at[d] = interior_span(&w, plan, d, x, receptive);
         w.sliced = d;
         w.done = w.interior.at[d].first;
     }
     shg_sharding source = plan->source, laid_out = plan->shardings[SHG_CONV_X];
     if (folds) source.partial = laid_out.partial = shg_conv_partial(plan, SHG_CONV_BACKWARD_DATA);
-    shg_windows windows = shg_conv_windows(plan);
-    shg_index_map map = shg_windows_map(world, &windows, &source, &plan->shardings[SHG_CONV_Y]);
+    shg_stencil stencil = shg_conv_stencil(plan);
+    shg_index_map map = shg_receptive_map(world, &stencil, &source, &plan->shardings[SHG_CONV_Y]);
     shg_exchange exchange = {.from = folds ? &laid_out : &source,
                              .to = folds ? &source : &laid_out,
                              .map = &map,
                              .adjoint = folds,
                              .overlap = &(shg_overlap){compute_slice, &w}};
     if (folds) compute_boundary(&w);
-    shg_run_exchange(world, &exchange, folds ? x : window, folds ? window : x);
+    shg_run_exchange(world, &exchange, folds ? x : receptive, folds ? receptive : x);
     if (!folds) compute_boundary(&w);
     shg_map_free(&map);
 }

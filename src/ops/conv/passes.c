@@ -3,8 +3,8 @@
 #include "ops/conv/conv.h"
 #include "ops/elementwise/activation.h"
 
-enum { BIAS = 2 };                               /* the input after the two operands */
-enum { BEFORE_GELU = 1, WINDOWS, OUTPUT_COUNT }; /* the outputs after the result */
+enum { BIAS = 2 };                                 /* the input after the two operands */
+enum { BEFORE_GELU = 1, RECEPTIVE, OUTPUT_COUNT }; /* the outputs after the result */
 
 typedef struct {
     shg_conv_plan plan;
@@ -17,16 +17,16 @@ static int operand(shg_conv_pass pass, int i) {
     return i < (int)pass ? i : i + 1;
 }
 
-/* The op takes or gives x itself, and its windows become an output. */
+/* The op takes or gives x itself, and its receptive fields become an output. */
 static void add_exchange(shg_call *call) {
     const conv_attrs *attrs = call->attrs;
     shg_spec *x = attrs->pass == SHG_CONV_BACKWARD_DATA ? &call->out[0] : &call->in[0];
-    call->out[WINDOWS] = *x;
-    call->out[WINDOWS].order = SHG_ORDER_CHANNELS_LAST;
+    call->out[RECEPTIVE] = *x;
+    call->out[RECEPTIVE].order = SHG_ORDER_CHANNELS_LAST;
     x->sharding = attrs->plan.source;
-    x->sharding.partial = call->out[WINDOWS].sharding.partial;
+    x->sharding.partial = call->out[RECEPTIVE].sharding.partial;
     if (attrs->pass == SHG_CONV_FORWARD && call->saves & SHG_SAVE_INPUT(0))
-        call->saves ^= SHG_SAVE_INPUT(0) | SHG_SAVE_OUTPUT(WINDOWS);
+        call->saves ^= SHG_SAVE_INPUT(0) | SHG_SAVE_OUTPUT(RECEPTIVE);
 }
 
 static bool conv_rule(shg_call *call) {
@@ -50,24 +50,25 @@ static bool conv_rule(shg_call *call) {
         call->in[BIAS] = (shg_spec){true, plan->dtype, SHG_ORDER_ANY, channels};
     }
     if (call->out[BEFORE_GELU].present) call->saves |= SHG_SAVE_OUTPUT(BEFORE_GELU);
-    call->out[WINDOWS].present = false;
+    call->out[RECEPTIVE].present = false;
     if (plan->overlaps) add_exchange(call);
     return true;
 }
 
-/* This rank's padding is what its first output reads before its window starts. */
+/* This rank's padding is what its first output reads before its receptive field starts. */
 static shg_conv_params local_params(const conv_attrs *attrs, const shg_mesh_view *mesh) {
     const shg_conv_plan *plan = &attrs->plan;
     const shg_sharding *y = &plan->shardings[SHG_CONV_Y];
     shg_block block = shg_sharding_block(y, mesh, plan->dtype);
-    shg_windows windows = shg_conv_windows(plan);
+    shg_stencil stencil = shg_conv_stencil(plan);
     shg_conv_params params = {.pass = attrs->pass, .gelu = attrs->gelu};
     for (int d = 2; d < y->ndim; d++) {
         shg_span outputs = {block.offset[d], block.offset[d] + block.shape[d]};
-        shg_span window = shg_window_of(&windows, d, outputs, y->shape[d], plan->source.shape[d]);
+        shg_span receptive =
+            shg_receptive_field(&stencil, d, outputs, y->shape[d], plan->source.shape[d]);
         params.stride[d - 2] = plan->slides[d].stride;
         params.dilation[d - 2] = plan->dilation[d - 2];
-        params.pad[d - 2] = window.first - shg_slide_reads(d, outputs, plan->slides).first;
+        params.pad[d - 2] = receptive.first - shg_slide_reads(d, outputs, plan->slides).first;
     }
     return params;
 }
@@ -84,7 +85,7 @@ static void conv_forward(shg_call *call) {
         return;
     }
     shg_block *place_of_x = &blocks[attrs->pass == SHG_CONV_BACKWARD_DATA ? 0 : 2], x = *place_of_x;
-    *place_of_x = out[WINDOWS];
+    *place_of_x = out[RECEPTIVE];
     shg_conv_overlap(call->world, &attrs->plan, &params, blocks, &x);
 }
 
@@ -105,15 +106,16 @@ static shg_tensor gradient_of_sum(const shg_vjp *back) {
 static void backward_through_sum(shg_vjp *back, shg_tensor g) {
     const conv_attrs *attrs = back->attrs;
     shg_conv_plan plan = attrs->plan;
-    shg_windows windows = shg_conv_windows(&plan);
+    shg_stencil stencil = shg_conv_stencil(&plan);
     shg_tensor tensors[3];
     tensors[attrs->pass] = g;
     for (int i = 0; i < BIAS; i++) tensors[operand(attrs->pass, i)] = back->x[i];
     if (plan.overlaps)
-        tensors[SHG_CONV_X] = attrs->pass == SHG_CONV_FORWARD
-                                  ? back->y[WINDOWS]
-                                  : shg_fetch_windows(g, &windows, &plan.source,
-                                                      &plan.shardings[SHG_CONV_Y], SHG_ORDER_ANY);
+        tensors[SHG_CONV_X] =
+            attrs->pass == SHG_CONV_FORWARD
+                ? back->y[RECEPTIVE]
+                : shg_fetch_receptive_fields(g, &stencil, &plan.source, &plan.shardings[SHG_CONV_Y],
+                                             SHG_ORDER_ANY);
     if (back->needs[BIAS])
         back->gx[BIAS] = shg_sum_over(g, (shg_dims){plan.source.ndim - 1, {0, 2, 3, 4}}, false);
     for (int i = BIAS - 1; i >= 0; i--) {
@@ -127,10 +129,11 @@ static void conv_vjp(shg_vjp *back) {
     const shg_conv_plan *plan = &((const conv_attrs *)back->attrs)->plan;
     shg_tensor g = gradient_of_sum(back);
     if (!shg_is_none(g)) backward_through_sum(back, g);
-    if (!back->needs[0] || shg_is_none(back->gy[WINDOWS])) return;
-    shg_windows windows = shg_conv_windows(plan);
-    back->gx[0] = both(back->gx[0], shg_fold_windows(back->gy[WINDOWS], &windows, &plan->source,
-                                                     &plan->shardings[SHG_CONV_Y], SHG_ORDER_ANY));
+    if (!back->needs[0] || shg_is_none(back->gy[RECEPTIVE])) return;
+    shg_stencil stencil = shg_conv_stencil(plan);
+    back->gx[0] =
+        both(back->gx[0], shg_fold_receptive_fields(back->gy[RECEPTIVE], &stencil, &plan->source,
+                                                    &plan->shardings[SHG_CONV_Y], SHG_ORDER_ANY));
 }
 
 #define PASS(text)                                                                                 \
@@ -147,6 +150,6 @@ shg_tensor shg_conv_apply(const shg_conv_plan *plan, shg_conv_pass pass, const s
     conv_attrs attrs = {*plan, pass, gelu};
     shg_apply_many(&passes[pass], inputs, SHG_LENGTH(inputs), outputs, SHG_LENGTH(outputs),
                    SHG_ATTRS(attrs));
-    if (plan->overlaps) shg_release(outputs[WINDOWS]);
+    if (plan->overlaps) shg_release(outputs[RECEPTIVE]);
     return outputs[0];
 }

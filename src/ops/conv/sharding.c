@@ -27,7 +27,7 @@ typedef struct {
     int64_t size;
 } spreading;
 
-/* Each y is given the `stride` cells in the middle of its window. */
+/* Each y is given the `stride` cells in the middle of what it reads. */
 static int64_t spread_offset(const spreading *s, int part) {
     int64_t cells = s->partition->offsets[part];
     if (cells == 0 && part < s->partition->parts) return 0;
@@ -48,13 +48,13 @@ static const shg_partition *spread_partition(shg_world *world, const shg_partiti
                             &(spreading){partition, slide, size});
 }
 
-shg_windows shg_conv_windows(const shg_conv_plan *plan) {
-    shg_windows windows = {.reads = shg_slide_reads, .arg = plan->slides};
+shg_stencil shg_conv_stencil(const shg_conv_plan *plan) {
+    shg_stencil stencil = {.reads = shg_slide_reads, .arg = plan->slides};
     for (int d = 2; d < plan->source.ndim; d++) {
-        windows.dims |= 1U << d;
-        windows.edges[d] = plan->edges[d - 2];
+        stencil.dims |= 1U << d;
+        stencil.edges[d] = plan->edges[d - 2];
     }
-    return windows;
+    return stencil;
 }
 
 void shg_conv_place(shg_world *world, shg_conv_plan *plan, const shg_sharding *input,
@@ -84,8 +84,8 @@ void shg_conv_place(shg_world *world, shg_conv_plan *plan, const shg_sharding *i
         y->partitions[1] = w->partitions[0] =
             shg_partition_scaled(world, groups, y->shape[1] / plan->groups, 1);
     }
-    shg_windows windows = shg_conv_windows(plan);
-    plan->shardings[SHG_CONV_X] = shg_windows_sharding(world, &windows, x, y);
+    shg_stencil stencil = shg_conv_stencil(plan);
+    plan->shardings[SHG_CONV_X] = shg_receptive_sharding(world, &stencil, x, y);
 }
 
 shg_axes shg_conv_partial(const shg_conv_plan *plan, shg_conv_pass pass) {

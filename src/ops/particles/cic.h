@@ -1,7 +1,7 @@
-/* Cloud-in-cell ops on the ranks' windows of a grid, which dist/ghosted.h describes.
+/* Cloud-in-cell ops on the ranks' ghosted blocks of a grid, which dist/ghosted.h describes.
  *
  * Positions are split over at least the mesh axes that split the grid, but never on their last
- * axis. Values and windows have the positions' type, and end in a whole axis of channels. */
+ * axis. Values and ghosted blocks have the positions' type, and end in a whole axis of channels. */
 #ifndef SHG_OPS_PARTICLES_CIC_H
 #define SHG_OPS_PARTICLES_CIC_H
 
@@ -10,7 +10,7 @@
 
 typedef struct {
     int64_t reach;
-    int32_t travel;       /* whether some rank has a particle outside its window */
+    int32_t travel;       /* whether some rank has a particle outside its ghosted block */
     unsigned derivatives; /* a bit for each axis along which the weights are differentiated */
 } shg_cic_plan;
 
@@ -18,8 +18,8 @@ typedef struct {
 shg_cic_plan shg_plan_cic(const char *name, shg_tensor positions, const shg_sharding *grid);
 
 /* Each is the other's adjoint. `values` may be SHG_NONE for one channel of ones. */
-shg_tensor shg_paint_windows(shg_tensor positions, shg_tensor values, const shg_sharding *windows,
+shg_tensor shg_paint_ghosted(shg_tensor positions, shg_tensor values, const shg_sharding *ghosted,
                              shg_cic_plan plan);
-shg_tensor shg_read_windows(shg_tensor positions, shg_tensor windows, shg_cic_plan plan);
+shg_tensor shg_read_ghosted(shg_tensor positions, shg_tensor ghosted, shg_cic_plan plan);
 
 #endif

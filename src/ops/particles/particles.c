@@ -110,8 +110,8 @@ static shg_tensor place_mass(shg_tensor mass, bool channels, shg_tensor position
 static shg_tensor paint(shg_tensor positions, shg_tensor mass, const shg_sharding *grid) {
     shg_ctx *ctx = positions.ctx;
     shg_cic_plan plan = shg_plan_cic("cic_paint", positions, grid);
-    shg_sharding windows = shg_ghosted_sharding(&ctx->world, grid, plan.reach);
-    shg_tensor painted = shg_paint_windows(positions, mass, &windows, plan);
+    shg_sharding ghosted = shg_ghosted_sharding(&ctx->world, grid, plan.reach);
+    shg_tensor painted = shg_paint_ghosted(positions, mass, &ghosted, plan);
     if (!shg_sharding_sharded(grid)) return painted;
     ghosts g = ghosts_of(grid, plan.reach);
     return shg_fold(painted, shg_constant(ctx, SHG_BOOL, grid, 0), g.low, g.high, &g.opts);
@@ -171,7 +171,7 @@ shg_tensor shg_cic_read(shg_tensor field, shg_tensor positions) {
         shg_to_sharding(shg_to_dtype(channels ? field : shg_unsqueeze(field, -1), dtype), &grid);
     ghosts g = ghosts_of(&grid, plan.reach);
     if (shg_sharding_sharded(&grid)) field = shg_halo(field, g.low, g.high, &g.opts);
-    shg_tensor values = shg_read_windows(positions, field, plan);
+    shg_tensor values = shg_read_ghosted(positions, field, plan);
     if (!channels) values = shg_squeeze(values, -1);
     return shg_scope_end(ctx, single ? shg_squeeze(values, 0) : values);
 }

@@ -3,18 +3,18 @@
 enum { VALUES, KEYS };
 
 typedef struct {
-    shg_sharding windows, result;
+    shg_sharding receptive, result;
     shg_pick_params taps; /* a weighted sum has one axis */
     /* The rest may differ between ranks. */
-    int64_t first[SHG_PICK_AXES]; /* the global index of the start of this rank's window */
+    int64_t first[SHG_PICK_AXES]; /* the global index of the start of this rank's receptive field */
     shg_order order;              /* dense, or channels last if the input is */
     int32_t reserved;
 } tap_attrs;
 
 static bool taps_rule(shg_call *call) {
     const tap_attrs *attrs = call->attrs;
-    call->in[VALUES].sharding = attrs->taps.axes->adjoint ? attrs->result : attrs->windows;
-    call->out[0].sharding = attrs->taps.axes->adjoint ? attrs->windows : attrs->result;
+    call->in[VALUES].sharding = attrs->taps.axes->adjoint ? attrs->result : attrs->receptive;
+    call->out[0].sharding = attrs->taps.axes->adjoint ? attrs->receptive : attrs->result;
     call->in[VALUES].order = call->in[KEYS].order = call->out[0].order = attrs->order;
     call->out[0].dtype = call->in[VALUES].dtype;
     return true;
@@ -84,24 +84,25 @@ shg_tensor shg_apply_taps(shg_tensor x, const shg_tap_plan *plans, int count) {
     const shg_value *value = shg_get(x, "resample");
     if (!value) return shg_poison(ctx);
     shg_sharding source = value->sharding;
-    shg_windows windows = {.reads = taps_read, .arg = plans};
+    shg_stencil stencil = {.reads = taps_read, .arg = plans};
     tap_attrs attrs = {.taps.count = count, .result = source};
     if (plans->taps.dim > 1 && value->strides[1] == 1) attrs.order = SHG_ORDER_CHANNELS_LAST;
     for (int a = 0, dim = plans->taps.dim; a < count; a++, dim++) {
-        windows.dims |= 1U << dim;
-        windows.edges[dim] = plans[a].edge;
+        stencil.dims |= 1U << dim;
+        stencil.edges[dim] = plans[a].edge;
         attrs.taps.axes[a] = plans[a].taps;
         attrs.result.shape[dim] = plans[a].outputs;
         attrs.result.partitions[dim] = plans[a].partition;
         shg_block own = shg_sharding_block(&attrs.result, &ctx->world.mesh, value->dtype);
         shg_span outputs = {own.offset[dim], own.offset[dim] + own.shape[dim]};
         attrs.first[a] =
-            shg_window_of(&windows, dim, outputs, plans[a].outputs, source.shape[dim]).first;
+            shg_receptive_field(&stencil, dim, outputs, plans[a].outputs, source.shape[dim]).first;
     }
-    attrs.windows = shg_windows_sharding(&ctx->world, &windows, &source, &attrs.result);
+    attrs.receptive = shg_receptive_sharding(&ctx->world, &stencil, &source, &attrs.result);
 
     shg_scope_begin(ctx);
-    shg_tensor fetched = shg_fetch_windows(x, &windows, &source, &attrs.result, attrs.order);
+    shg_tensor fetched =
+        shg_fetch_receptive_fields(x, &stencil, &source, &attrs.result, attrs.order);
     shg_tensor inputs[] = {fetched, fetched};
     shg_tensor y = plans->greatest ? shg_apply(&pick_op, inputs, 2, SHG_ATTRS(attrs))
                                    : shg_apply(&weigh_op, inputs, 1, SHG_ATTRS(attrs));
