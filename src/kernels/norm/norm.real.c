@@ -131,6 +131,11 @@ SHG_INLINE shg_vec stream(const shg_real_t *from, int lanes) {
     return shg_vload_lanes(from, lanes);
 }
 
+SHG_INLINE void stream_out(shg_real_t *to, shg_vec v, int lanes) {
+    __builtin_prefetch((const char *)to + PANEL * sizeof *to, 0, 2);
+    shg_vstore_lanes(to, v, lanes);
+}
+
 /* A vector's numbers as doubles take PARTS vectors. */
 enum { PARTS = 8 / SHG_REAL_BYTES, DOUBLES = SHG_LANES / PARTS };
 typedef double doubles __attribute__((vector_size(SHG_VECTOR_BYTES), may_alias));
@@ -203,12 +208,11 @@ static void apply_panel(const shg_norm_operands *o, const panel *p) {
         const shg_real_t *x = p->x, *grad = p->grad;
         if (!grad)
             FOR_PHASE(at, n, p, phase,
-                      shg_vstore_lanes(out + at, (stream(x + at, n) - mean) * gain + constant, n));
+                      stream_out(out + at, (stream(x + at, n) - mean) * gain + constant, n));
         else
             FOR_PHASE(at, n, p, phase, {
                 shg_vec z = (stream(x + at, n) - mean) * scale;
-                shg_vstore_lanes(out + at,
-                                 stream(grad + at, n) * gain - (z * projection + constant), n);
+                stream_out(out + at, stream(grad + at, n) * gain - (z * projection + constant), n);
             });
     }
 }

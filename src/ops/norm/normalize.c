@@ -8,11 +8,14 @@ typedef struct {
     shg_tensor at[SHG_NORM_INPUTS];
 } operands;
 
-enum { ALL_BUT_X = (1U << SHG_NORM_INPUTS) - 2 };
+/* The forward op may also be given its result as (x - CENTRE) * GAIN + OFFSET, for fusion. */
+enum { CENTRE = SHG_NORM_INPUTS, GAIN, OFFSET, FORWARD_INPUTS };
+
+enum { ALL_BUT_X = (1U << FORWARD_INPUTS) - 2 };
 
 /* The moments were taken of x as it lies, so the others have no say. */
 shg_space shg_norm_follow_x(shg_call *call) {
-    shg_term terms[SHG_NORM_INPUTS];
+    shg_term terms[FORWARD_INPUTS];
     int ndim = call->in[SHG_NORM_X].sharding.ndim;
     for (int i = 0; i < call->input_count; i++) {
         call->in[i].order = SHG_ORDER_ANY;
@@ -213,17 +216,63 @@ static void normalize_vjp(shg_vjp *back) {
     back->gx[SHG_NORM_SHIFT] = g.bias;
 }
 
+static void normalize_defer(const shg_call *call, shg_value *const *in, shg_value **out) {
+    static const shg_map_fn steps[] = {SHG_MAP_SUB, SHG_MAP_MUL, SHG_MAP_ADD};
+    shg_result result = shg_result_of(call, 0);
+    shg_value *value = in[CENTRE] ? shg_value_ref(in[SHG_NORM_X]) : NULL;
+    for (int i = 0; value && i < SHG_LENGTH(steps); i++) {
+        shg_value *pair[] = {value, in[CENTRE + i]};
+        value = shg_defer_map(&result, pair, &(shg_map_params){.fn = steps[i]});
+        shg_value_unref(call->ctx, pair[0]);
+    }
+    out[0] = value;
+}
+
 static const shg_op normalize_op = {.name = "normalize",
                                     .rule = apply_rule,
                                     .forward = apply_forward,
                                     .vjp = normalize_vjp,
+                                    .defer = normalize_defer,
                                     .saves = SHG_SAVE_INPUT(SHG_NORM_GRAD) - 1,
                                     .optional = ALL_BUT_X};
 
+/* Whether the result is worth a formula of small tensors of x's type, as in group and batch norm.
+ */
+static bool has_formula(const shg_tensor *in, const shg_norm_plan *plan) {
+    enum { FEWEST_POINTS = 64 };
+    const shg_value *x = shg_get(in[SHG_NORM_X], "normalize");
+    if (!x) return false;
+    unsigned dims = plan->dims;
+    for (int i = SHG_NORM_WEIGHT; i <= SHG_NORM_SHIFT; i++) {
+        const shg_value *p = shg_peek(in[i]);
+        if (p &&
+            (shg_promote(p->dtype, x->dtype) != x->dtype || shg_sharding_sharded(&p->sharding)))
+            return false;
+        if (p) dims &= broadcast_dims(&p->sharding, &x->sharding);
+    }
+    int64_t points = 1;
+    for (int d = 0; d < x->sharding.ndim; d++) points *= dims >> d & 1 ? x->sharding.shape[d] : 1;
+    return points >= FEWEST_POINTS;
+}
+
+/* The centre is the mean, rounded to x's type. What that leaves of the mean joins the offset. */
+static void add_formula(shg_tensor *in) {
+    shg_dtype dtype = shg_dtype_of(in[SHG_NORM_X]);
+    shg_tensor gain = in[SHG_NORM_SCALE], weight = in[SHG_NORM_WEIGHT], bias = in[SHG_NORM_SHIFT];
+    shg_no_grad_begin(gain.ctx);
+    if (!shg_is_none(weight)) gain = shg_mul(gain, weight);
+    in[CENTRE] = shg_to_dtype(in[SHG_NORM_MEAN], dtype);
+    shg_tensor offset = shg_mul(shg_sub(in[CENTRE], in[SHG_NORM_MEAN]), gain);
+    in[GAIN] = shg_to_dtype(gain, dtype);
+    in[OFFSET] = shg_to_dtype(shg_is_none(bias) ? offset : shg_add(offset, bias), dtype);
+    shg_no_grad_end(gain.ctx);
+}
+
 shg_tensor shg_normalize(shg_tensor x, shg_moments moments, shg_tensor weight, shg_tensor bias,
                          const shg_norm_plan *plan) {
-    operands in = {{x, moments.mean, moments.scale, weight}};
-    in.at[SHG_NORM_SHIFT] = bias;
+    shg_tensor in[FORWARD_INPUTS] = {x, moments.mean, moments.scale, weight};
+    in[SHG_NORM_SHIFT] = bias;
+    if (has_formula(in, plan)) add_formula(in);
     shg_norm_plan attrs = *plan;
-    return shg_apply(&normalize_op, in.at, SHG_NORM_INPUTS, SHG_ATTRS(attrs));
+    return shg_apply(&normalize_op, in, FORWARD_INPUTS, SHG_ATTRS(attrs));
 }
