@@ -219,6 +219,32 @@ static void a_huge_cell_spoils_only_the_outputs_that_read_it(void **state) {
     }
 }
 
+/* Temperatures near 288, and a Laplacian of each channel. The nine-point one is transformed, so its
+ * error follows the size of the inputs. The five-point one is summed directly. */
+static void a_laplacian_of_kelvins_is_within_the_stated_bound(void **state) {
+    static const float stencils[2][9] = {{0, 1, 0, 1, -4, 1, 0, 1, 0},
+                                         {.25F, .5F, .25F, .5F, -3, .5F, .25F, .5F, .25F}};
+    conv_case c = {.dtype = SHG_F32,
+                   .ndim = 4,
+                   .shapes = {{1, 8, 34, 34}, {1, 8, 32, 32}, {8, 8, 3, 3}},
+                   .params = {.pass = SHG_CONV_FORWARD, .stride = {1, 1}, .dilation = {1, 1}}};
+    for (int s = 0; s < 2; s++) {
+        shg_block blocks[SHG_CONV_BLOCKS] = {
+            random_block(&c, 4, c.shapes[SHG_CONV_Y], SHG_ORDER_CHANNELS_LAST),
+            {0},
+            random_block(&c, 4, c.shapes[SHG_CONV_X], SHG_ORDER_DENSE),
+            random_block(&c, 4, c.shapes[SHG_CONV_W], SHG_ORDER_DENSE)};
+        float *y = blocks[0].data, *x = blocks[2].data, *w = blocks[3].data;
+        for (int i = 0; i < 8 * 34 * 34; i++) x[i] = 288 + 5 * x[i];
+        for (int i = 0; i < 8 * 8 * 9; i++) w[i] = i / 72 == i / 9 % 8 ? stencils[s][i % 9] : 0;
+        assert_int_equal(run_tuned(*state, blocks, &c.params), SHG_OK);
+        shg_conv_problem p = shg_conv_problem_of(blocks, &c.params);
+        for (int i = 0; i < 8 * 32 * 32; i++)
+            assert_true(fabs(y[i] - shg_conv_sum(&p, i)) < (s == 0 ? 5e-5 : 3e-7 * 6 * 293));
+        free_blocks(blocks);
+    }
+}
+
 /* Kernels up to 9 x 9, on grids that have whole blocks of rows and several tiles. */
 static void lanewise_kernels_match_the_definition(void **state) {
     for (int i = 0; i < 36; i++) {
@@ -319,6 +345,7 @@ int main(void) {
         cmocka_unit_test(winograd_matches_the_definition),
         cmocka_unit_test(a_nan_reaches_only_the_outputs_that_read_it),
         cmocka_unit_test(a_huge_cell_spoils_only_the_outputs_that_read_it),
+        cmocka_unit_test(a_laplacian_of_kelvins_is_within_the_stated_bound),
         cmocka_unit_test(lanewise_kernels_match_the_definition),
         cmocka_unit_test(kernels_as_wide_as_their_stride_match_the_definition),
         cmocka_unit_test(classic_descriptors_describe_the_same_convolution),

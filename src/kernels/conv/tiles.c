@@ -3,7 +3,7 @@
 #include "kernels/cpu/parallel.h"
 
 enum {
-    TILE_BYTES = 128 << 10, /* of x or of y, before halos and transforms */
+    TILE_BYTES = 128 << 10, /* of x or of y, before halos; half as many if they are transformed */
     FEWEST_ROWS = 24,       /* products that each load of the weights must serve */
     TILES_A_THREAD = 4,
     WINOGRAD_CHANNELS = 8,
@@ -93,10 +93,11 @@ shg_tiling shg_plan_tiles(const shg_device *device, const shg_conv_problem *prob
     double y_cells = (double)shg_round_up(problem->y.size[1], 16);
     double bytes = (x_cells > y_cells ? x_cells : y_cells) * (double)shg_dtype_size(problem->dtype);
     t.threads = shg_threads_for(device, work * y_cells / (4 * SHG_GEMM_SPEEDUP));
+    double most_bytes = TILE_BYTES * (t.levels > 0 ? 0.5 : 1);
     int64_t fewest = FEWEST_ROWS << (2 * t.levels);
     while (tile_outputs(&t) >= 2 * fewest) {
         bool too_few = t.threads > 1 && count_tiles(&t) < TILES_A_THREAD * t.threads;
-        if (!(too_few || (double)tile_outputs(&t) * bytes > TILE_BYTES) || !halve(&t)) break;
+        if (!(too_few || (double)tile_outputs(&t) * bytes > most_bytes) || !halve(&t)) break;
     }
     t.tiles = count_tiles(&t);
     return t;

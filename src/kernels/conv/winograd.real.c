@@ -61,6 +61,13 @@ typedef struct {
     shg_vec bias;
 } patch;
 
+/* Hides the sum from the compiler, which would otherwise keep all 72 addresses, in memory. */
+SHG_INLINE shg_real_t *step_on(shg_real_t *at, int64_t step) {
+    at += step;
+    __asm__("" : "+r"(at));
+    return at;
+}
+
 SHG_INLINE void transform_patch(shg_transform_kind kind, int levels, patch p) {
     bool back = kind == SHG_TRANSFORM_BACK_Y || kind == SHG_TRANSFORM_BACK_W;
     int side = kind == SHG_TRANSFORM_X                                   ? SHG_PLANES
@@ -69,30 +76,33 @@ SHG_INLINE void transform_patch(shg_transform_kind kind, int levels, patch p) {
     int given = back ? SHG_PLANES : side, made = back ? side : SHG_PLANES;
     int given_rows = levels == 2 ? given : 1, made_rows = levels == 2 ? made : 1;
     shg_vec half[SHG_PLANES][SHG_PLANES], line[SHG_PLANES], result[SHG_PLANES];
-    shg_real_t *plane = p.planes;
+    shg_real_t *plane = p.planes, *cells = p.cells;
     SHG_UNROLL (r, given_rows) {
+        shg_real_t *from = back ? plane : cells;
         SHG_UNROLL (c, given) {
-            line[c] = back ? shg_vload(plane)
-                           : shg_vload_lanes(p.cells + r * p.row_step + c * p.column_step, p.lanes);
-            if (back) plane += p.plane_step;
-            __asm__("" : "+r"(plane)); /* or the compiler keeps all 36 offsets, in memory */
+            line[c] = shg_vload_lanes(from, back ? SHG_LANES : p.lanes);
+            from = step_on(from, back ? p.plane_step : p.column_step);
         }
+        if (back)
+            plane = from;
+        else
+            cells = step_on(cells, p.row_step);
         transform_line(kind, half[r], line);
     }
     SHG_UNROLL (c, made) {
         SHG_UNROLL (r, given_rows) line[r] = half[r][c];
         if (levels == 2) transform_line(kind, result, line);
-        if (!back) plane = p.planes + c * p.plane_step;
+        shg_real_t *to = back ? cells : plane;
         SHG_UNROLL (r, made_rows) {
             shg_vec v = levels == 2 ? result[r] : line[0];
-            if (!back) {
-                shg_vstore(plane, v);
-                plane += SHG_PLANES * p.plane_step;
-                __asm__("" : "+r"(plane));
-            } else if (r < p.rows && c < p.columns) {
-                shg_vstore_lanes(p.cells + r * p.row_step + c * p.column_step, v + p.bias, p.lanes);
-            }
+            if (!back) shg_vstore(to, v);
+            if (back && r < p.rows && c < p.columns) shg_vstore_lanes(to, v + p.bias, p.lanes);
+            to = step_on(to, back ? p.row_step : SHG_PLANES * p.plane_step);
         }
+        if (back)
+            cells = step_on(cells, p.column_step);
+        else
+            plane = step_on(plane, p.plane_step);
     }
 }
 

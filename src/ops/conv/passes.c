@@ -116,8 +116,12 @@ static void backward_through_sum(shg_vjp *back, shg_tensor g) {
                 ? back->y[RECEPTIVE]
                 : shg_fetch_receptive_fields(g, &stencil, &plan.source, &plan.shardings[SHG_CONV_Y],
                                              SHG_ORDER_ANY);
-    if (back->needs[BIAS])
+    if (back->needs[BIAS]) {
         back->gx[BIAS] = shg_sum_over(g, (shg_dims){plan.source.ndim - 1, {0, 2, 3, 4}}, false);
+        /* Now, while g is in cache. The passes below are not fused, so it has nothing to wait for.
+         */
+        shg_compute_values(back->ctx, (shg_value *[]){shg_peek(g), shg_peek(back->gx[BIAS])}, 2);
+    }
     for (int i = BIAS - 1; i >= 0; i--) {
         shg_conv_pass pass = (shg_conv_pass)operand(attrs->pass, i);
         plan.overlaps = attrs->plan.overlaps && pass == SHG_CONV_BACKWARD_DATA;
