@@ -40,7 +40,7 @@ uint64_t shg_checksum_text(const char *name, const char *text) {
 }
 
 bool shg_checksum_take_share(shg_reader *reader, int rank, int ranks) {
-    if (!reader->checksum.stated) return true;
+    if (!reader->checksum.stated || reader->count == 0) return true;
     int64_t first = shg_even_offset(reader->size, ranks, rank);
     int64_t end = shg_even_offset(reader->size, ranks, rank + 1);
     char *buffer = shg_reader_alloc(reader, shg_min_i64(end - first, PIECE_BYTES));

@@ -26,7 +26,7 @@ typedef struct {
 
 static extent extent_of(const plot_chart *chart) {
     extent e = {INFINITY, -INFINITY, INFINITY, -INFINITY, true};
-    for (const plot_line *line = chart->lines; line < chart->lines + chart->count; line++)
+    for (const plot_line *line = chart->lines; line && line < chart->lines + chart->count; line++)
         for (int64_t i = 0; i < line->count; i++) {
             if (!is_shown(chart, line, i)) continue;
             double x = x_at(line, i), y = line->y[i];

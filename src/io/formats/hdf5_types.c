@@ -3,8 +3,6 @@
 
 #ifdef SHG_WITH_HDF5
 
-#include <stdlib.h>
-
 #include "io/formats/hdf5.h"
 
 enum { MAX_NUMBER_BYTES = 16 };
@@ -99,17 +97,16 @@ hid_t shg_hdf5_memory_type(hid_t type, shg_element element) {
 static bool read_texts(hid_t attribute, hid_t type, int64_t count, shg_attribute *found) {
     bool variable = H5Tis_variable_str(type) > 0;
     size_t size = variable ? sizeof(char *) : H5Tget_size(type);
-    if (size > sizeof found->text || count > (int64_t)sizeof found->text) return false;
-    char *raw = calloc((size_t)count, size);
-    bool read = raw && H5Aread(attribute, type, raw) >= 0, fits = read;
+    char *room[sizeof found->text / 2], *raw = (char *)room;
+    if (size == 0 || (size_t)count > sizeof room / size) return false;
+    bool read = H5Aread(attribute, type, raw) >= 0, fits = read;
     for (int64_t i = 0; read && i < count; i++) {
-        char *text = variable ? ((char **)raw)[i] : raw + (size_t)i * size;
+        char *text = variable ? room[i] : raw + (size_t)i * size;
         size_t length = !text ? 0 : variable ? strlen(text) : strnlen(text, size);
         while (length > 0 && text[length - 1] == ' ') length--; /* Fortran's padding */
         fits = fits && shg_attribute_add_text(found, text ? text : "", length);
         if (variable) H5free_memory(text);
     }
-    free(raw);
     return fits;
 }
 

@@ -99,7 +99,7 @@ static bool list_fields(layout *well) {
     for (int group = 0; group < SHG_LENGTH(groups); group++) {
         shg_attribute names = *attribute(well, groups[group], "field_names");
         if (names.count <= 0 || !names.is_text) {
-            if (group != SCALARS && has_arrays_in(well->reader, groups[group]))
+            if ((group != SCALARS || names.count < 0) && has_arrays_in(well->reader, groups[group]))
                 return shg_reader_fail(well->reader, "its group %s lacks field_names",
                                        groups[group]);
             continue;
