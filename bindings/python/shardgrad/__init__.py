@@ -143,6 +143,7 @@ from ._shapes import (
     flip,
     index_add,
     index_select,
+    meshgrid,
     movedim,
     narrow,
     permute,
@@ -158,6 +159,8 @@ from ._shapes import (
     unbind,
     unflatten,
     unsqueeze,
+    view_as_complex,
+    view_as_real,
 )
 from ._tensor import Tensor
 from .autograd import (

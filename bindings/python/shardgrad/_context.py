@@ -86,6 +86,7 @@ class Context:
         self.coords = v.as_tuple(abi.shg_mesh_coords(self.pointer))
         self.dead: list[tuple[Any, Any]] = []  # each is a function that frees, and its argument
         self.paused = False  # whether this object has called shg_no_grad_begin()
+        self.passes = 0  # backward passes so far
         self._lock = threading.RLock()
         self._layouts: dict[Any, int] = {}
         self._depth = 0  # of callbacks

@@ -7,6 +7,7 @@ and a tuple gives each mesh axis a tensor axis, None or "partial". It may also b
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
@@ -17,7 +18,7 @@ from . import _values as v
 from . import capi
 from ._context import Context, Layout, Split, context
 from ._dtypes import DTypeLike, as_dtype, bool_, complex64, dtype, float32, float64, holding, int64
-from ._errors import ArgumentError
+from ._errors import ArgumentError, UsageError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -70,6 +71,20 @@ def converted(array: np.ndarray[Any, Any], wanted: dtype) -> np.ndarray[Any, Any
     return array.astype(wanted.dtype, copy=False)
 
 
+def _check_alike(ctx: Context, array: np.ndarray[Any, Any]) -> None:
+    """Replicas that differ give wrong answers. The ranks compare each fill's value, so this fills a
+    scalar with a digest of some elements, taken coarsely, since hosts may round differently."""
+    sample = array.reshape(-1)[:: array.size // 16 + 1]
+    digest = zlib.crc32(" ".join(f"{value + 0:.3g}" for value in sample.tolist()).encode())
+    try:
+        capi.full(ctx, float64, (), None, digest)
+    except UsageError as error:
+        raise UsageError(
+            "tensor: the ranks have different arrays; give all of them the same data and seeds, or "
+            f"pass each rank's own block to from_numpy() ({error})"
+        ) from None
+
+
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
     """Copies an array that every rank holds in full. Python's floats become float32."""
     array = np.asarray(data.detach() if hasattr(data, "detach") else data)
@@ -78,6 +93,8 @@ def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
         own = complex64 if own.is_complex else float32
     ctx, wanted, split = _read(options, own)
     array = np.require(converted(array, wanted), requirements=["C", "A"])
+    if ctx.ranks > 1 and split is None:
+        _check_alike(ctx, array)
     arguments = wanted.code, v.dims(array.shape), ctx.layout(split), array.ctypes.data
     return _finish(ctx.op(abi.shg_from_global, (), ctx.pointer, *arguments), options)
 

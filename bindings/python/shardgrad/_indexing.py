@@ -91,6 +91,7 @@ class Move:
 
 Step = Rows | Row | Regroup | Move
 BASIC = {int, slice, type(None), type(Ellipsis), np.int64}
+PLAIN = {int, slice}
 ALL = slice(None)
 
 
@@ -180,10 +181,28 @@ def is_basic(key: Any) -> bool:
     return BASIC.issuperset(map(type, key)) if type(key) is tuple else type(key) in BASIC
 
 
+def _get_plain(x: Tensor, entries: tuple[Any, ...]) -> Tensor | None:
+    """The quick way, for integers in range and slices with no step; else None."""
+    shape, dim = x.shape, 0
+    if len(entries) > len(shape) or not PLAIN.issuperset(map(type, entries)):
+        return None
+    for entry, size in zip(entries, shape):
+        if type(entry) is int and -size <= entry < size:
+            x = capi.select(x, dim, entry)
+        elif type(entry) is slice and entry.step is None:
+            x = x if entry == ALL else capi.slice(x, dim, *entry.indices(size))
+            dim += 1
+        else:
+            return None
+    return x
+
+
 def get(x: Tensor, key: Any) -> Tensor:
-    part = x
-    for step in _steps(x, key):
-        part = step.take(part)
+    part = _get_plain(x, key if type(key) is tuple else (key,))
+    if part is None:
+        part = x
+        for step in _steps(x, key):
+            part = step.take(part)
     return x.clone() if part is x else part
 
 

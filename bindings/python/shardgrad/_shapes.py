@@ -145,6 +145,29 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     return capi.stack(tensors, dim)
 
 
+def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
+    """Each vector, repeated over the grid that all of them span."""
+    vectors = list(tensors[0] if isinstance(tensors[0], list | tuple) else tensors)
+    dims = list(range(len(vectors)))
+    if v.choice({"ij": False, "xy": True}, indexing):
+        dims[:2] = dims[:2][::-1]
+    grid = [vectors[dim].numel() for dim in dims]
+    along = [x.reshape(x.numel(), *[1] * (len(grid) - 1 - dim)) for x, dim in zip(vectors, dims)]
+    return tuple(broadcast_to(x, grid) for x in along)
+
+
+def view_as_real(input: Tensor) -> Tensor:
+    """The real and imaginary parts, on a new last axis."""
+    return stack([capi.real(input), capi.imag(input)], -1)
+
+
+def view_as_complex(input: Tensor) -> Tensor:
+    """The inverse of view_as_real()."""
+    if input.shape[-1:] != (2,):
+        raise ArgumentError(f"view_as_complex: the last axis of {input.shape} is not of size 2")
+    return capi.complex(*unbind(input, -1))
+
+
 def split(tensor: Tensor, split_size_or_sections: v.Dims, dim: int = 0) -> tuple[Tensor, ...]:
     """Cuts an axis into pieces of one size, or of the given sizes."""
     size, sizes = tensor.size(dim), v.integers(split_size_or_sections)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from . import _abi as abi
-from . import _creation, _indexing, _interchange, _reductions, _shapes, capi
+from . import _creation, _indexing, _interchange, _parts, _reductions, _shapes, capi
 from . import _elementwise as ew
 from . import _values as v
 from ._context import PLACEMENTS, Context, Layout, Placement, Split
@@ -53,7 +52,7 @@ def _of_bools(function: Callable[[Any, Any], Tensor]) -> Operator:
 
 def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def in_place(self: Tensor, *arguments: Any, **options: Any) -> Tensor:
-        result = function(self, *arguments, **options)
+        result = function(_parts.latest(self), *arguments, **options)
         if result.dtype.kind > self.dtype.kind or result.shape != self.shape:
             raise ArgumentError(
                 f"a result of {result.dtype.name} {result.shape} does not fit in place in "
@@ -92,7 +91,7 @@ class Tensor:
     _handle: Any = None
     _owner: object = None  # what frees the handle, if this object does not
     _needs: Any = None  # Python's objects that it, or its part of the tape, points to
-    _write_back: Callable[[Tensor], object] | None = None  # into what this was taken from
+    _part: _parts.Part | None = None  # of which other tensor it is
     _shape: tuple[int, ...] | None = None
     _dtype: DType | None = None
 
@@ -183,6 +182,15 @@ class Tensor:
         wanted = dtype.dtype if isinstance(dtype, Tensor) else as_dtype(dtype)
         return self if wanted is self.dtype else capi.cast(self, wanted)
 
+    @property
+    def device(self) -> str:
+        """Local. "cpu" or "cuda", as its context says."""
+        return self._ctx.device
+
+    def cpu(self) -> Tensor:
+        """Itself: numpy() and item() reach the host from any device."""
+        return self
+
     def contiguous(self) -> Tensor:
         """Itself: the engine chooses each tensor's order in memory."""
         return self
@@ -198,6 +206,8 @@ class Tensor:
 
     def requires_grad_(self, requires_grad: bool = True) -> Tensor:
         """Asks for its gradient, or stops asking. It returns itself."""
+        if requires_grad and self.is_leaf:
+            self._part = None  # a leaf has a life of its own
         return capi.require_grad(self) if requires_grad else capi.freeze(self)
 
     @property
@@ -210,7 +220,9 @@ class Tensor:
         """The gradient that backward() has accumulated, if any. Writing to it changes that."""
         if not self._ctx.ask(abi.shg_has_grad, self._handle):
             return None
-        return self._tie(capi.grad_of(self), lambda owner, new: setattr(owner, "grad", new))
+        gradient = capi.grad_of(self)
+        gradient._part = _parts.Gradient(self, self._ctx.passes)
+        return gradient
 
     @grad.setter
     def grad(self, gradient: Tensor | None) -> None:
@@ -218,7 +230,7 @@ class Tensor:
             raise ArgumentError(f"only a leaf takes a gradient, of its own shape {self.shape}")
         capi.zero_grad(self)
         if gradient is not None:
-            capi.backward_with(self, cotangent=gradient)
+            self.backward(gradient)
 
     def backward(self, gradient: Tensor | None = None, retain_graph: bool = False) -> None:
         """Adds its gradient to the `grad` of each leaf that requires one."""
@@ -227,27 +239,26 @@ class Tensor:
                 f"backward: {self.dtype.name} {self.shape} is not one real number; reduce it, or "
                 "give `gradient`"
             )
+        self._ctx.passes += 1
         capi.backward_with(self, cotangent=gradient, keep_tape=retain_graph)
-
-    def _tie(self, part: Tensor, write: Callable[[Tensor, Tensor], object]) -> Tensor:
-        owner = weakref.ref(self)  # or `part` would keep the tape alive
-        part._write_back = lambda new: (found := owner()) is None or write(found, new)
-        return part
 
     def detach(self) -> Tensor:
         """Its values, cut off from the tape."""
-        return self._tie(capi.detach(self), _write_unless_recorded)
+        return self.data if self.is_leaf else capi.detach(self)
 
     @property
     def data(self) -> Tensor:
         """As detach(). Writing to it changes this tensor, off the tape."""
-        return self._tie(capi.detach(self), capi.copy)
+        values = capi.detach(self)
+        is_detached = isinstance(self._part, _parts.Detached) and not self.requires_grad
+        values._part = self._part if is_detached else _parts.Detached(self)  # so no chain grows
+        return values
 
     @data.setter
     def data(self, values: Tensor) -> None:
         if values.shape != self.shape:
             raise ArgumentError(f"data of shape {values.shape} does not fit shape {self.shape}")
-        capi.copy(self, values)
+        _parts.overwrite(self, values)
 
     def copy_(self, src: Operand) -> Tensor:
         """Overwrites it with `src`, broadcast, converted and redistributed to fit."""
@@ -259,8 +270,8 @@ class Tensor:
             self._become(new.to(self.dtype).expand(self.shape).redistribute(self.layout))
         else:
             capi.copy(self, new)
-        if self._write_back:
-            self._write_back(self)
+        if self._part:
+            self._part.write(self, recorded=True)
         return self
 
     def zero_(self) -> Tensor:
@@ -278,11 +289,11 @@ class Tensor:
     def __getitem__(self, key: Any) -> Tensor:
         part = _indexing.get(self, key)
         if _indexing.is_basic(key):
-            part._write_back = lambda new: self.__setitem__(key, new)
+            part._part = _parts.Indexed(self, key)
         return part
 
     def __setitem__(self, key: Any, value: Operand) -> None:
-        self.copy_(_indexing.replaced(self, key, value))
+        self.copy_(_indexing.replaced(_parts.latest(self), key, value))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -454,12 +465,6 @@ class Tensor:
     double, long, cfloat = _conversion("float64"), _conversion("int64"), _conversion("complex64")
     cdouble = _conversion("complex128")
     float, bool = _conversion("float32"), _conversion("bool")
-
-
-def _write_unless_recorded(owner: Tensor, new: Tensor) -> None:
-    """What was detached and is on the tape again has a life of its own."""
-    if owner.is_leaf and not new.requires_grad:
-        capi.copy(owner, new)
 
 
 Context.tensor_type = Tensor

@@ -33,7 +33,7 @@ def _pause(ctx: Context, paused: bool) -> None:
         ctx.paused = paused
 
 
-class set_grad_enabled(contextlib.ContextDecorator):
+class GradMode(contextlib.ContextDecorator):
     """Turns recording on or off, in a `with` block or in a function that it decorates."""
 
     def __init__(self, mode: bool) -> None:
@@ -41,8 +41,9 @@ class set_grad_enabled(contextlib.ContextDecorator):
         self._before: list[list[tuple[Context, bool]]] = []
 
     def __enter__(self) -> None:
-        self._before.append([(ctx, ctx.paused) for ctx in OPEN or [context()]])
-        for ctx, _ in self._before[-1]:
+        contexts = [ctx for ctx in OPEN if ctx.pointer] or [context()]
+        self._before.append([(ctx, ctx.paused) for ctx in contexts])
+        for ctx in contexts:
             _pause(ctx, not self.mode)
 
     def __exit__(self, *exception: object) -> None:
@@ -50,14 +51,28 @@ class set_grad_enabled(contextlib.ContextDecorator):
             _pause(ctx, paused)
 
 
-def no_grad() -> set_grad_enabled:
+def no_grad() -> GradMode:
     """Records nothing, in a `with` block or in a function that it decorates."""
-    return set_grad_enabled(False)
+    return GradMode(False)
 
 
-def enable_grad() -> set_grad_enabled:
+def enable_grad() -> GradMode:
     """Records again, inside no_grad()."""
-    return set_grad_enabled(True)
+    return GradMode(True)
+
+
+class set_grad_enabled:
+    """Turns recording on or off at once. As a `with` block, it turns it back at the end."""
+
+    def __init__(self, mode: bool) -> None:
+        self._mode = GradMode(mode)
+        self._mode.__enter__()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        self._mode.__exit__()
 
 
 def is_grad_enabled() -> bool:

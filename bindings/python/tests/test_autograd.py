@@ -61,8 +61,11 @@ class Autograd(unittest.TestCase):
         close(x.grad, [12] * 5)
         x.grad.zero_()
         close(x.grad, [0] * 5)
-        x.grad = None
+        total, x.grad = x.grad, None
         self.assertIsNone(x.grad)
+        x.sum().backward()
+        total += 5
+        close(sg.stack([total, x.grad]), [[5] * 5, [1] * 5])
         self.assertRaises(sg.ArgumentError, (x * 2).backward)
 
     def test_a_leaf_changes_only_off_the_tape(self):
@@ -76,7 +79,14 @@ class Autograd(unittest.TestCase):
         self.assertTrue(x.is_leaf and x.requires_grad and sg.is_grad_enabled())
         loss = (x * x).sum()
         x.data += 1
-        close(x, [1] * 5)
+        x[1].data.zero_()
+        x.detach()[2] = 7
+        close(x, [1, 0, 7, 1, 1])
+        sg.set_grad_enabled(False)
+        with sg.set_grad_enabled(True):
+            self.assertTrue((x * 2).requires_grad)
+        self.assertFalse((x * 2).requires_grad)
+        sg.set_grad_enabled(True)
         self.assertRaisesRegex(sg.UsageError, "overwritten", loss.backward)
         self.assertFalse((x.requires_grad_(False) * 2).requires_grad)
 

@@ -75,6 +75,7 @@ class Errors(unittest.TestCase):
 
     @unittest.skipIf(sg.ranks() == 1, "one rank cannot differ")
     def test_ranks_that_differ_are_told(self):
+        self.assertRaisesRegex(sg.UsageError, "different arrays", sg.tensor, [1.0, sg.rank()])
         self.assertRaises(sg.UsageError, sg.manual_seed, sg.rank())
         self.assertRaises(sg.UsageError, sg.exp if is_last() else sg.sin, sg.ones(2))
 

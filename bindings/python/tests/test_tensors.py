@@ -14,7 +14,8 @@ K = np.s_
 KEYS = [
     1, -1, (), K[...], None, K[:, 2], K[1::2, None, -2], K[..., 3:1], K[::-2, ..., 4:0:-3],
     [1, 0, -1], [], K[:, [1, 3], [0, 4]], K[[0, 2], :, [1, 1]], K[[[0], [2]], np.array([1, 3])],
-    values(3, 4, 5) > 0, K[:, values(4, 5) > 0.5], K[1, 2, 3], K[: 10**30 : 10**30], True,
+    values(3, 4, 5) > 0, K[:, values(4, 5) > 0.5], K[1, 2, 3], K[-9:2, 1, 4:2],
+    K[: 10**30 : 10**30], True,
 ]  # fmt: skip
 
 
@@ -102,6 +103,14 @@ class Tensors(unittest.TestCase):
         x[x > 4] = math.inf
         close(x, [[0, math.inf, 0], [1, 1, 3]])
         close(before, np.zeros(6))
+        chained = sg.zeros(1)
+        for _ in range(400):
+            chained = chained.detach()
+        self.assertEqual(chained.add_(1).item(), 1)
+        row = x[0]
+        x[0, 1] = 2
+        row += 1
+        close(x, [[1, 3, 1], [1, 1, 3]])
         self.assertRaises(sg.ArgumentError, sg.arange(2).__iadd__, 0.5)
 
     def test_random_numbers_follow_the_seed_and_not_the_split(self):
