@@ -88,18 +88,24 @@ void shg_map_defer(const shg_call *call, shg_value *const *in, shg_value **out) 
     out[0] = shg_defer_map(&result, in, call->attrs);
 }
 
-static bool is_large(const shg_call *call, const operands *held) {
-    for (int i = 0; i < call->input_count; i++) {
-        const shg_sharding *sharding = &call->in[i].sharding;
-        if (held->inputs[i] &&
-            shg_worth_fusing(call->ctx, shg_product(sharding->shape, sharding->ndim)))
+static bool any_is_large(const shg_ctx *ctx, const shg_spec *specs, int count) {
+    for (const shg_spec *spec = specs; spec < specs + count; spec++)
+        if (shg_worth_fusing(ctx, shg_product(spec->sharding.shape, spec->sharding.ndim)) &&
+            spec->present)
             return true;
-    }
     return false;
 }
 
+/* A quick test, which spares small ops the planning. */
+static bool may_fuse(const shg_call *call, const operands *held) {
+    for (int i = 0; i < call->input_count; i++)
+        if (held->inputs[i] && held->inputs[i]->storage->deferred) return true;
+    return any_is_large(call->ctx, call->in, call->input_count) ||
+           any_is_large(call->ctx, call->out, 1);
+}
+
 static bool defer(shg_call *call, operands *held) {
-    if (!call->op->defer) return false;
+    if (!call->op->defer || !may_fuse(call, held)) return false;
     call->op->defer(call, held->inputs, held->outputs);
     bool deferred = true;
     for (int o = 0; o < call->output_count; o++)
@@ -208,7 +214,8 @@ static void run_forward(shg_call *call, operands *held) {
     shg_ctx *ctx = call->ctx;
     if (!call->op->view) shg_compute_values(ctx, held->inputs, call->input_count);
     /* An op that cannot fuse ends the run, so no sum gains by waiting any longer. */
-    if (ctx->fusion.sums.count > 0 && !call->op->view && !call->op->defer && is_large(call, held))
+    if (ctx->fusion.sums.count > 0 && !call->op->view && !call->op->defer &&
+        any_is_large(ctx, call->in, call->input_count))
         shg_compute_sums(ctx);
     for (int i = 0; i < call->input_count; i++)
         if (shg_failed(ctx) || !order_input(call, i, held)) return;
