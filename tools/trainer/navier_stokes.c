@@ -14,7 +14,7 @@
 #include <stdlib.h>
 
 /* A step times the fastest rate at which a kept mode turns. The scheme is stable up to 2.8. */
-static const double courant = 2;
+static const double courant = 2.5;
 static const double forcing = 0.1;
 
 enum { GROUP_POINTS = 1 << 14, MAX_GROUP = 8, MAX_STEPS = 1 << 24 };
@@ -51,16 +51,20 @@ int64_t flow_group_size(const flow_problem *problem) {
     return size < 1 ? 1 : size > MAX_GROUP ? MAX_GROUP : size;
 }
 
-/* The transforms are not scaled on the way to a field, so a spectrum holds true amplitudes. */
+/* The transforms are not scaled on the way to a field, so a spectrum holds true amplitudes. They go
+ * axis by axis, so that the columns that are not kept are never transformed. */
 static shg_tensor to_field(const flow_problem *problem, shg_tensor spectrum) {
-    return shg_irfftn(spectrum,
-                      SHG_OPTS(shg_fft_opts, .lengths = SHG_DIMS(problem->grid, problem->grid),
-                               .norm = SHG_FFT_FORWARD));
+    spectrum =
+        shg_ifftn(spectrum, SHG_OPTS(shg_fft_opts, .dims = SHG_DIMS(-2), .norm = SHG_FFT_FORWARD));
+    return shg_irfftn(spectrum, SHG_OPTS(shg_fft_opts, .lengths = SHG_DIMS(problem->grid),
+                                         .norm = SHG_FFT_FORWARD));
 }
 
 /* Its amplitudes are too large by the number of points, which the factors undo. */
 static shg_tensor to_spectrum(const solver *s, shg_tensor field) {
-    return shg_slice(shg_rfft2(field, NULL), -1, 0, s->top + 1, 1);
+    shg_tensor rows = shg_rfftn(field, SHG_OPTS(shg_fft_opts, .dims = SHG_DIMS(-1)));
+    return shg_fftn(shg_slice(rows, -1, 0, s->top + 1, 1),
+                    SHG_OPTS(shg_fft_opts, .dims = SHG_DIMS(-2)));
 }
 
 /* phi_k(z) is the sum over j of z^j / (j + k)!. Its closed form cancels badly for small z. */
