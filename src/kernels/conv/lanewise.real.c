@@ -26,19 +26,19 @@ typedef struct {
 SHG_INLINE void run_vector(const sweep *s, int64_t at, int64_t phase, int lanes, int rows, int taps,
                            bool weights) {
     shg_vec y[MAX_ROWS], w[MAX_TAPS];
-    SHG_UNROLL (r, rows)
+    SHG_UNROLL_FULLY (r, rows)
         y[r] = !weights && s->bias ? shg_vload(s->bias + phase)
                                    : shg_vload_lanes(s->y + r * s->y_step + at, lanes);
     for (int64_t u = 0; u < s->columns; u++) {
         const shg_real_t *from = s->x + at + u * s->period;
         shg_real_t *own = s->w + u * s->w_column_step + phase;
-        SHG_UNROLL (t, taps) w[t] = weights ? (shg_vec){0} : shg_vload(own + t * s->w_step);
-        SHG_UNROLL (i, rows + taps - 1) {
+        SHG_UNROLL_FULLY (t, taps) w[t] = weights ? (shg_vec){0} : shg_vload(own + t * s->w_step);
+        SHG_UNROLL_FULLY (i, rows + taps - 1) {
             shg_vec x = shg_vload_lanes(from, lanes);
             SHG_KEEP_ORDER(x); /* or it is loaded again for each tap */
             from += s->x_step;
             __asm__("" : "+r"(from));
-            SHG_UNROLL (t, taps) {
+            SHG_UNROLL_FULLY (t, taps) {
                 if (i - t < 0 || i - t >= rows) continue;
                 if (weights)
                     w[t] += x * y[i - t];
@@ -47,10 +47,11 @@ SHG_INLINE void run_vector(const sweep *s, int64_t at, int64_t phase, int lanes,
             }
         }
         if (!weights) continue;
-        SHG_UNROLL (t, taps) shg_vstore(own + t * s->w_step, shg_vload(own + t * s->w_step) + w[t]);
+        SHG_UNROLL_FULLY (t, taps)
+            shg_vstore(own + t * s->w_step, shg_vload(own + t * s->w_step) + w[t]);
     }
     if (weights) return;
-    SHG_UNROLL (r, rows) shg_vstore_lanes(s->y + r * s->y_step + at, y[r], lanes);
+    SHG_UNROLL_FULLY (r, rows) shg_vstore_lanes(s->y + r * s->y_step + at, y[r], lanes);
 }
 
 SHG_INLINE void run_rows(sweep *s, shg_lookahead *ahead, int rows, int taps, bool weights) {
@@ -152,10 +153,11 @@ static void repeat_across(shg_real_t *to, int64_t channels, const shg_cells *fro
     for (int64_t row = 0; row < shg_count_rows(from); row++) {
         const shg_real_t *at = shg_row_of(from, row);
         int64_t i = 0, step = from->step[3], count = from->size[3];
-        SHG_UNROLL (bits, 4) {
+        SHG_UNROLL_FULLY (bits, 4) {
             for (; channels == 1 << bits && step == 1 && i + SHG_LANES <= count; i += SHG_LANES) {
                 shg_vec v = shg_vload(at + i);
-                SHG_UNROLL (k, 1 << bits) {
+                int vectors = 1 << bits;
+                SHG_UNROLL_FULLY (k, vectors) {
                     shg_vstore(to,
                                shg_vshuffle(v, v, (shg_lane_numbers() + k * SHG_LANES) >> bits));
                     to += SHG_LANES;

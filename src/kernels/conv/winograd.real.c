@@ -77,9 +77,9 @@ SHG_INLINE void transform_patch(shg_transform_kind kind, int levels, patch p) {
     int given_rows = levels == 2 ? given : 1, made_rows = levels == 2 ? made : 1;
     shg_vec half[SHG_PLANES][SHG_PLANES], line[SHG_PLANES], result[SHG_PLANES];
     shg_real_t *plane = p.planes, *cells = p.cells;
-    SHG_UNROLL (r, given_rows) {
+    SHG_UNROLL_FULLY (r, given_rows) {
         shg_real_t *from = back ? plane : cells;
-        SHG_UNROLL (c, given) {
+        SHG_UNROLL_FULLY (c, given) {
             line[c] = shg_vload_lanes(from, back ? SHG_LANES : p.lanes);
             from = step_on(from, back ? p.plane_step : p.column_step);
         }
@@ -89,11 +89,11 @@ SHG_INLINE void transform_patch(shg_transform_kind kind, int levels, patch p) {
             cells = step_on(cells, p.row_step);
         transform_line(kind, half[r], line);
     }
-    SHG_UNROLL (c, made) {
-        SHG_UNROLL (r, given_rows) line[r] = half[r][c];
+    SHG_UNROLL_FULLY (c, made) {
+        SHG_UNROLL_FULLY (r, given_rows) line[r] = half[r][c];
         if (levels == 2) transform_line(kind, result, line);
         shg_real_t *to = back ? cells : plane;
-        SHG_UNROLL (r, made_rows) {
+        SHG_UNROLL_FULLY (r, made_rows) {
             shg_vec v = levels == 2 ? result[r] : line[0];
             if (!back) shg_vstore(to, v);
             if (back && r < p.rows && c < p.columns) shg_vstore_lanes(to, v + p.bias, p.lanes);
@@ -118,7 +118,7 @@ SHG_INLINE void transform_all(const shg_winograd_args *t, shg_lookahead *ahead,
                .plane_step = t->planes.step};
     while (at[0] < planes.size[0]) {
         int64_t cell = 0, quad = 0;
-        SHG_UNROLL (a, SHG_TILE_AXES) {
+        SHG_UNROLL_FULLY (a, SHG_TILE_AXES) {
             cell += at[a] * step[a];
             quad += at[a] * planes.step[a];
         }
@@ -148,7 +148,7 @@ SHG_INLINE void transform_all(const shg_winograd_args *t, shg_lookahead *ahead,
 }
 
 void shg_winograd(const shg_winograd_args *args, shg_lookahead *ahead) {
-    SHG_UNROLL (kind, SHG_TRANSFORM_BACK_W + 1) {
+    SHG_UNROLL_FULLY (kind, SHG_TRANSFORM_BACK_W + 1) {
         if (kind != (int)args->kind) continue;
         if (args->tiling->levels == 2)
             transform_all(args, ahead, (shg_transform_kind)kind, 2);
@@ -193,7 +193,7 @@ bool shg_suits_winograd(const shg_tiling *tiling, const shg_cells *box, int piec
                 int64_t sides[] = {cell_of(p[3], m, 0), cell_of(p[3], m, 1)};
                 shg_vec sums[4] = {{0}};
                 SHG_FOR_VECTORS(
-                    c, lanes, width, SHG_UNROLL (n, 4) {
+                    c, lanes, width, SHG_UNROLL_FULLY (n, 4) {
                         shg_vec v = shg_vload_lanes(rows[n] + sides[n % 2] + c, lanes);
                         sums[n] += v * v;
                     });

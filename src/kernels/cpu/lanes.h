@@ -4,6 +4,16 @@
 
 #include "kernels/cpu/simd.h"
 
+/* SHG_UNROLL, for a loop so large that Clang would otherwise leave it rolled. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#ifdef __clang__
+#define SHG_UNROLL_FULLY(i, count)                                                                 \
+    _Pragma("clang loop unroll(full)") for (int i = 0; i < (count); i++)
+#else
+#define SHG_UNROLL_FULLY SHG_UNROLL
+#endif
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* 0, 1, 2, ... */
 SHG_INLINE shg_ivec shg_lane_numbers(void) {
 #if SHG_LANES == 16
@@ -24,7 +34,7 @@ enum { SHG_LANE_BITS = SHG_LANES == 16 ? 4 : SHG_LANES == 8 ? 3 : SHG_LANES / 2 
 SHG_INLINE shg_vec shg_vshuffle(shg_vec a, shg_vec b, shg_ivec index) {
 #ifdef __clang__
     shg_vec v = a;
-    SHG_UNROLL (i, SHG_LANES) v[i] = (index[i] < SHG_LANES ? a : b)[index[i] % SHG_LANES];
+    SHG_UNROLL_FULLY (i, SHG_LANES) v[i] = (index[i] < SHG_LANES ? a : b)[index[i] % SHG_LANES];
     return v;
 #else
     return __builtin_shuffle(a, b, index);
@@ -33,7 +43,7 @@ SHG_INLINE shg_vec shg_vshuffle(shg_vec a, shg_vec b, shg_ivec index) {
 
 /* The greatest lane, in every lane. A NaN may be passed over. */
 SHG_INLINE shg_vec shg_vgreatest(shg_vec v) {
-    SHG_UNROLL (bit, SHG_LANE_BITS)
+    SHG_UNROLL_FULLY (bit, SHG_LANE_BITS)
         v = shg_vmax(v, shg_vshuffle(v, v, shg_lane_numbers() ^ 1 << bit));
     return v;
 }
@@ -53,10 +63,10 @@ SHG_INLINE shg_vec shg_vzip(shg_vec a, shg_vec b, int second) {
  * that bit of the vector's. */
 SHG_INLINE void shg_vtranspose(shg_vec *v) {
     shg_ivec lane = shg_lane_numbers();
-    SHG_UNROLL (bit, SHG_LANE_BITS) {
+    SHG_UNROLL_FULLY (bit, SHG_LANE_BITS) {
         int gap = 1 << bit;
         shg_ivec low = lane + ((lane & gap) >> bit) * (SHG_LANES - gap);
-        SHG_UNROLL (i, SHG_LANES) {
+        SHG_UNROLL_FULLY (i, SHG_LANES) {
             if (i & gap) continue;
             shg_vec a = v[i], b = v[i + gap];
             v[i] = shg_vshuffle(a, b, low);

@@ -69,13 +69,13 @@ SHG_INLINE void move_rows(const tile_side *s, cvec *tile, int64_t numbers, bool 
         int64_t first = shg_min_i64(done, numbers - SHG_LANES);
         if (paired) first &= ~(int64_t)1;
         shg_vec v[SHG_LANES];
-        SHG_UNROLL (i, SHG_LANES) {
+        SHG_UNROLL_FULLY (i, SHG_LANES) {
             prefetch(s, s->lines[i] + first);
             v[i] = inward ? shg_vload(s->lines[i] + first)
                           : *vector_of(s, tile, first + i, paired, false) * s->scale;
         }
         shg_vtranspose(v);
-        SHG_UNROLL (i, SHG_LANES) {
+        SHG_UNROLL_FULLY (i, SHG_LANES) {
             if (inward)
                 *vector_of(s, tile, first + i, paired, true) = v[i];
             else if (i < s->count)
