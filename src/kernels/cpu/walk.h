@@ -26,8 +26,6 @@ typedef void shg_tile_fn(const shg_tile *tile, const void *arg);
 void shg_walk(const shg_device *device, const shg_block *blocks, int count, int cost,
               shg_tile_fn *visit, const void *arg);
 
-#define shg_run_shares shg_parallel_for
-
 static inline void *shg_matrix_at(const shg_matrix *matrix, int64_t row, int64_t col) {
     int64_t at = row * matrix->row_step + col * matrix->col_step;
     return (char *)matrix->data + at * shg_dtype_size(matrix->dtype);
