@@ -100,20 +100,27 @@ static void splits_orders_and_threads_change_nothing(void **state) {
     shg_close(ctx);
 }
 
+/* A copy that is channels-last, or planar. Flattening stores it in the order of its axes. */
+static shg_tensor in_order(shg_tensor x, bool channels_last) {
+    if (channels_last) x = shg_permute(x, SHG_DIMS(0, 2, 3, 4, 1));
+    x = shg_reshape(shg_reshape(x, SHG_DIMS(-1)), shg_shape(x));
+    return channels_last ? shg_permute(x, SHG_DIMS(0, 4, 1, 2, 3)) : x;
+}
+
 /* Values are drawn from few, so that ties abound. The windows tile, overlap, or leave gaps. */
 static void a_maximum_on_several_axes_equals_one_on_each(void **state) {
     shg_ctx *ctx = *state;
     const int64_t cases[][3] = {{2, 2, 0}, {3, 2, 1}, {2, 3, 1}}; /* window, stride, padding */
     for (int i = 0; i < 6; i++) {
         const int64_t *c = cases[i / 2];
-        shg_tensor draws =
-            shg_uniform(ctx, SHG_F32, SHG_DIMS(2, 5, 7, 9, 19), shg_split(ctx, SHG_DIMS(2)), i);
+        shg_tensor draws = shg_uniform(ctx, SHG_F32, SHG_DIMS(2, 5, 7, 9, i == 1 ? 3 : 37),
+                                       shg_split(ctx, SHG_DIMS(2)), i);
         shg_tensor x = shg_cast(shg_cast(shg_mul_scalar(draws, 4), SHG_I64), SHG_F32);
         x = shg_require_grad(i % 2 ? shg_permute(x, SHG_DIMS(0, 4, 1, 2, 3)) : x);
         shg_tensor y = shg_max_pool(x, SHG_DIMS(c[0], c[0], c[0]),
                                     SHG_OPTS(shg_pool_opts, .stride = SHG_DIMS(c[1]),
                                              .padding = SHG_DIMS(c[2]))),
-                   want = x;
+                   want = in_order(x, i % 2 == 0);
         for (int axes = 1; axes <= 3; axes++)
             want = shg_max_pool(
                 want, (shg_dims){axes, {c[0], 1, 1}},

@@ -1,5 +1,5 @@
-/* Max pooling and its adjoint, on up to three axes in one pass. Vectors run along the width. Where
- * that is too narrow, as in planar tensors, one number is taken at a time. */
+/* Max pooling and its adjoint, on up to three axes in one pass. Vectors run along the width, or
+ * where that is too narrow, as in planar tensors, along the outputs of the last axis. */
 #include "kernels/cpu/lanes.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/stencil/kernel.h"
@@ -13,7 +13,8 @@ typedef struct {
     int64_t steps[SHG_PICK_AXES], input_plane, output_plane;
     int banded;    /* the first axis that is pooled */
     int64_t bands; /* in each plane: its rows on that axis, if no two of them share an input */
-    bool by_vectors;
+    bool by_vectors, across; /* the second if the lanes are outputs */
+    shg_tap_range interior;  /* the last axis's outputs that have all their taps */
 } job;
 
 /* The taps of one output: the first's offset in the keys, and their number on each axis. */
@@ -21,48 +22,85 @@ typedef struct {
     int64_t start, count[SHG_PICK_AXES];
 } receptive_field;
 
-/* Runs the statement for each tap in row-major order, with its offset `at` and its `number`. */
+/* Runs the statement for each tap in row-major order, with its `offset` from the first. */
 #define FOR_TAPS(j, field, ...)                                                                    \
     do {                                                                                           \
-        shg_bits_t number = 0;                                                                     \
         for (int64_t a = 0; a < (field).count[0]; a++)                                             \
             for (int64_t b = 0; b < (field).count[1]; b++) {                                       \
-                int64_t at = (field).start + a * (j)->steps[0] + b * (j)->steps[1];                \
-                for (int64_t c = 0; c < (field).count[2]; c++, at += (j)->steps[2], number++) {    \
+                int64_t offset = a * (j)->steps[0] + b * (j)->steps[1];                            \
+                for (int64_t c = 0; c < (field).count[2]; c++, offset += (j)->steps[2]) {          \
                     __VA_ARGS__;                                                                   \
                 }                                                                                  \
             }                                                                                      \
     } while (0)
 
-SHG_INLINE void pick_vector(const job *j, receptive_field field, int64_t output, int lanes) {
-    shg_vec best = shg_vload_lanes(j->keys + field.start, lanes);
-    shg_ivec winner = {0};
+SHG_INLINE shg_vec load_spaced(const shg_real_t *from, int64_t spacing, int lanes) {
+    if (spacing == 1) return shg_vload_lanes(from, lanes);
+    shg_vec v = {0};
+    if (spacing == 2) {
+        int low = shg_lanes_of(2 * lanes - 1), high = 2 * lanes - 1 - low;
+        return shg_vunzip(shg_vload_lanes(from, low), shg_vload_part(from + low, high), 0);
+    }
+    for (int i = 0; i < lanes; i++) v[i] = from[i * spacing];
+    return v;
+}
+
+/* Gives the greatest key in each lane, and sets the offset of its tap. */
+SHG_INLINE shg_vec find_winners(const job *j, receptive_field field, int64_t spacing, int lanes,
+                                shg_ivec *winners) {
+    const shg_real_t *keys = j->keys + field.start;
+    shg_vec best = shg_splat(SHG_R(-INFINITY));
+    *winners = (shg_ivec){0};
     FOR_TAPS(j, field, {
-        shg_vec key = shg_vload_lanes(j->keys + at, lanes);
+        shg_vec key = load_spaced(keys + offset, spacing, lanes);
         shg_ivec wins = ~(key <= best) & (best == best); // NOLINT(misc-redundant-expression)
         best = shg_vselect(wins, key, best);
-        winner = (wins & number) | (~wins & winner);
+        *winners = (wins & (shg_bits_t)offset) | (~wins & *winners);
     });
+    return best;
+}
+
+/* The lanes are neighbours along the width. */
+SHG_INLINE void pick_along(const job *j, receptive_field field, int64_t output, int lanes) {
+    shg_ivec winners;
+    shg_vec best = find_winners(j, field, 1, lanes, &winners);
     if (j->pick.adjoint) {
         shg_ivec value = (shg_ivec)shg_vload_lanes(j->from + output, lanes);
         FOR_TAPS(j, field, {
-            shg_vec sum =
-                shg_vload_lanes(j->to + at, lanes) + (shg_vec)(value & (winner == number));
-            shg_vstore_lanes(j->to + at, sum, lanes);
+            shg_real_t *to = j->to + field.start + offset;
+            shg_vec term = (shg_vec)(value & (winners == (shg_bits_t)offset));
+            shg_vstore_lanes(to, shg_vload_lanes(to, lanes) + term, lanes);
         });
         return;
     }
-    if (j->from != j->keys)
-        FOR_TAPS(j, field,
-                 best = shg_vselect(winner == number, shg_vload_lanes(j->from + at, lanes), best));
+    for (int i = 0; j->from != j->keys && i < lanes; i++)
+        best[i] = j->from[field.start + i + winners[i]];
     shg_vstore_lanes(j->to + output, best, lanes);
 }
 
+/* The lanes are neighbouring outputs, and `field` is the first's. */
+SHG_INLINE void pick_across(const job *j, receptive_field field, int64_t output, int lanes) {
+    int64_t width = j->pick.width, spacing = j->pick.taps[2].step * width;
+    shg_ivec winners;
+    shg_vec best = find_winners(j, field, spacing, lanes, &winners);
+    if (!j->pick.adjoint && j->from == j->keys && width == 1) {
+        shg_vstore_lanes(j->to + output, best, lanes);
+        return;
+    }
+    for (int i = 0; i < lanes; i++, field.start += spacing, output += width) {
+        if (j->pick.adjoint)
+            j->to[field.start + winners[i]] += j->from[output];
+        else
+            j->to[output] = j->from[field.start + winners[i]];
+    }
+}
+
 SHG_INLINE int64_t find_winner(const job *j, receptive_field field) {
-    int64_t winner = field.start;
+    const shg_real_t *keys = j->keys + field.start;
+    int64_t winner = 0;
     FOR_TAPS(j, field,
-             winner += (at - winner) & -(int64_t)shg_key_wins(j->keys[at], j->keys[winner]));
-    return winner;
+             winner += (offset - winner) & -(int64_t)shg_key_wins(keys[offset], keys[winner]));
+    return field.start + winner;
 }
 
 SHG_INLINE void set_taps(receptive_field *field, const job *j, int axis, int64_t row) {
@@ -73,31 +111,47 @@ SHG_INLINE void set_taps(receptive_field *field, const job *j, int axis, int64_t
     field->count[axis] = taps.end - taps.begin;
 }
 
-/* Outputs `first` to `end` of a line along the last axis. Neighbours with one winner are summed in
- * a double, as a long window may have any number of them. */
+/* Outputs `first` to `end` of one lane of a line along the last axis. Neighbours with one winner
+ * are summed in a double, as a long window may have any number of them. */
+static void pick_singly(const job *j, receptive_field line, int64_t output, int64_t first,
+                        int64_t end) {
+    double sum = 0;
+    for (int64_t row = first, previous = -1; row < end; row++) {
+        receptive_field field = line;
+        set_taps(&field, j, 2, row);
+        int64_t winner = find_winner(j, field), own = output + row * j->pick.width;
+        if (!j->pick.adjoint) {
+            j->to[own] = j->from[winner];
+            continue;
+        }
+        sum = (winner == previous ? sum : j->to[winner]) + j->from[own];
+        j->to[previous = winner] = (shg_real_t)sum;
+    }
+}
+
 SHG_INLINE void pick_line(const job *j, receptive_field line, int64_t output, int64_t first,
                           int64_t end) {
     int64_t width = j->pick.width;
-    for (int64_t row = first; j->by_vectors && row < end; row++)
-        SHG_FOR_VECTORS(lane, lanes, width, {
+    if (j->by_vectors && !j->across) {
+        for (int64_t row = first; row < end; row++)
+            SHG_FOR_VECTORS(lane, lanes, width, {
+                receptive_field field = line;
+                field.start += lane;
+                set_taps(&field, j, 2, row);
+                pick_along(j, field, output + row * width + lane, lanes);
+            });
+        return;
+    }
+    int64_t low = shg_min_i64(shg_max_i64(j->interior.begin, first), end);
+    int64_t high = j->by_vectors ? shg_max_i64(shg_min_i64(j->interior.end, end), low) : low;
+    for (int64_t lane = 0; lane < width; lane++, line.start++, output++) {
+        if (first < low) pick_singly(j, line, output, first, low);
+        SHG_FOR_VECTORS(row, lanes, high - low, {
             receptive_field field = line;
-            field.start += lane;
-            set_taps(&field, j, 2, row);
-            pick_vector(j, field, output + row * width + lane, lanes);
+            set_taps(&field, j, 2, low + row);
+            pick_across(j, field, output + (low + row) * width, lanes);
         });
-    for (int64_t lane = 0; !j->by_vectors && lane < width; lane++, line.start++) {
-        double sum = 0;
-        for (int64_t row = first, previous = -1; row < end; row++) {
-            receptive_field field = line;
-            set_taps(&field, j, 2, row);
-            int64_t winner = find_winner(j, field), own = output + row * width + lane;
-            if (!j->pick.adjoint) {
-                j->to[own] = j->from[winner];
-                continue;
-            }
-            sum = (winner == previous ? sum : j->to[winner]) + j->from[own];
-            j->to[previous = winner] = (shg_real_t)sum;
-        }
+        if (high < end) pick_singly(j, line, output, high, end);
     }
 }
 
@@ -141,16 +195,20 @@ SHG_REAL_KERNEL(shg_cpu_pick_tap, blocks->dtype)
              .bands = 1};
     const shg_pick *p = &j.pick;
     j.input_plane = j.output_plane = p->width;
-    j.by_vectors = p->width >= NARROW;
-    double taps = 1;
+    j.by_vectors = true;
+    j.across = p->width < NARROW;
+    double span = 0; /* of a receptive field, whose offsets must fit a lane */
     for (int a = SHG_PICK_AXES - 1; a >= 0; a--) {
         j.steps[a] = j.input_plane;
         j.input_plane *= p->inputs[a].rows;
         j.output_plane *= p->outputs[a].rows;
         j.by_vectors &= !p->adjoint || p->taps[a].count / FEW_READERS <= p->taps[a].step;
-        taps *= (double)p->taps[a].count;
+        span += (double)j.steps[a] * (double)(p->taps[a].count - 1);
     }
-    j.by_vectors &= taps <= INT32_MAX;
+    j.by_vectors &= span <= INT32_MAX;
+    int64_t start = p->inputs[2].first, stop = start + p->inputs[2].rows - p->taps[2].count + 1;
+    j.interior = shg_rows_within(&p->outputs[2], shg_first_reader(&p->taps[2], start),
+                                 shg_first_reader(&p->taps[2], stop));
     j.banded = SHG_PICK_AXES - (int)((const shg_pick_params *)params)->count;
     const shg_taps *outermost = &p->taps[j.banded];
     bool apart = !p->adjoint || outermost->count <= outermost->step;
