@@ -141,9 +141,12 @@ enum { PARTS = 8 / SHG_REAL_BYTES, DOUBLES = SHG_LANES / PARTS };
 typedef double doubles __attribute__((vector_size(SHG_VECTOR_BYTES), may_alias));
 
 SHG_INLINE doubles widened(shg_vec v, int part) {
-    doubles wide;
-    SHG_UNROLL (i, DOUBLES) wide[i] = v[part * DOUBLES + i];
-    return wide;
+    typedef double all_doubles __attribute__((vector_size(SHG_LANES * sizeof(double))));
+    union {
+        all_doubles all;
+        doubles parts[PARTS];
+    } wide = {__builtin_convertvector(v, all_doubles)};
+    return wide.parts[part];
 }
 
 /* Sets the sums of grad (or x - mean) and of its product with x - mean, at each place in a period.
