@@ -231,7 +231,9 @@ static void run_forward(shg_call *call, operands *held) {
 }
 
 static void run(shg_call *call, const shg_tensor *inputs, operands *held) {
-    if (!read_inputs(call, inputs, held) || !run_rule(call)) return;
+    if (!read_inputs(call, inputs, held)) return;
+    if (call->ctx->tape.region) shg_region_compute_inputs(call, held->inputs);
+    if (shg_failed(call->ctx) || !run_rule(call)) return;
     for (int i = 0; i < call->input_count; i++)
         if (!place_input(call, i, inputs[i], held)) return;
     if (!defer(call, held)) run_forward(call, held);

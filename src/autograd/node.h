@@ -51,7 +51,9 @@ void shg_node_spend(shg_ctx *ctx, shg_node *node);
 /* Takes off the tape all nodes from `number` on. Their results become constants. */
 void shg_expire_nodes(shg_ctx *ctx, uint64_t number);
 
-/* For each call in a checkpointed region, recorded or not: gives its outputs their fingerprints. */
+/* Before each call in a checkpointed region: computes the inputs that were deferred outside it. */
+void shg_region_compute_inputs(const shg_call *call, shg_value *const *inputs);
+/* After each such call, recorded or not: gives its outputs their fingerprints. */
 void shg_region_trace(const shg_call *call, shg_value *const *inputs, shg_value *const *outputs);
 /* While the region runs the first time: notes the new node of the call just traced. */
 void shg_region_join(shg_ctx *ctx, shg_node *node);

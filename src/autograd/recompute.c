@@ -170,9 +170,10 @@ static void call_user(shg_ctx *ctx, const shg_loop *loop, int64_t step, const sh
 
 static void run_first(shg_ctx *ctx, shg_loop *loop, int64_t step, const shg_tensor *state,
                       shg_tensor *next) {
-    shg_region *region = ctx->tape.region = &loop->regions[step];
+    shg_region *region = &loop->regions[step];
     region->loop = loop;
     region->keys_drawn = ctx->keys_drawn;
+    shg_region_begin(ctx, region);
     call_user(ctx, loop, step, state, next);
     ctx->tape.region = NULL;
 }
@@ -183,12 +184,11 @@ static void run_again(shg_ctx *ctx, shg_loop *loop, int64_t step, const shg_tens
     shg_tape *tape = &ctx->tape, outer = *tape;
     uint64_t keys_drawn = ctx->keys_drawn;
     ctx->keys_drawn = region->keys_drawn;
-    tape->region = region;
+    shg_region_begin(ctx, region);
     tape->recomputing = true;
     tape->no_grad = 0;
     tape->evaluating = loop->evaluating;
     tape->backward_of = NULL;
-    shg_region_rewind(region);
     call_user(ctx, loop, step, state, next);
     shg_region_check_end(ctx, region);
     tape->region = outer.region;

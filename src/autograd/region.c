@@ -150,8 +150,17 @@ void shg_region_check_outputs(const shg_call *call) {
     }
 }
 
-void shg_region_rewind(shg_region *region) {
+/* Rounding depends on what fuses with what, and a number that a region reads back must have the
+ * same bits in both runs. So nothing from outside the region joins its fused runs. */
+void shg_region_begin(shg_ctx *ctx, shg_region *region) {
+    shg_compute_sums(ctx);
+    ctx->tape.region = region;
+    region->first_recipe = ctx->fusion.recipes;
     region->entries_matched = region->sketches_matched = 0;
+}
+
+void shg_region_compute_inputs(const shg_call *call, shg_value *const *inputs) {
+    shg_compute_older(call->ctx, inputs, call->input_count, call->ctx->tape.region->first_recipe);
 }
 
 void shg_region_check_end(shg_ctx *ctx, const shg_region *region) {

@@ -15,14 +15,16 @@ typedef struct {
 struct shg_region {
     struct shg_loop *loop; /* which holds it, and to which each of its nodes holds a reference */
     uint64_t keys_drawn;   /* when it began */
+    uint64_t first_recipe; /* the number of the first recipe of its latest run */
     shg_region_entry *entries, latest;
     struct shg_sketch *sketches; /* of what users' kernels gave */
     int entry_count, entry_capacity, sketch_count, sketch_capacity;
     int entries_matched, sketches_matched; /* so far in a second run */
 };
 
-/* These go around a second run. The last fails the context unless every call came again. */
-void shg_region_rewind(shg_region *region);
+/* Starts either run, and makes this the tape's current region. */
+void shg_region_begin(shg_ctx *ctx, shg_region *region);
+/* After a second run: fails the context unless every call came again. */
 void shg_region_check_end(shg_ctx *ctx, const shg_region *region);
 /* Frees what the nodes saved, until the region runs again. */
 void shg_region_drop_saved(shg_ctx *ctx, const shg_region *region);

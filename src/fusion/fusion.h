@@ -57,8 +57,9 @@ shg_value *shg_defer_channel_sum(const shg_result *result, shg_value *g);
 /* Computes those of the values that are deferred, together where they share work. Any may be null.
  */
 void shg_compute_values(shg_ctx *ctx, shg_value *const *values, int count);
-/* Computes the sums over points that are still waiting to share a run, and so frees their inputs.
- */
+/* Computes those that were deferred before `ctx->fusion.recipes` reached `number`. */
+void shg_compute_older(shg_ctx *ctx, shg_value *const *values, int count, uint64_t number);
+/* Computes the sums over points that are waiting to join a run, which frees their inputs. */
 void shg_compute_sums(shg_ctx *ctx);
 /* Computes every deferred value. */
 void shg_compute_all(shg_ctx *ctx);

@@ -149,6 +149,13 @@ void shg_compute_values(shg_ctx *ctx, shg_value *const *values, int count) {
     }
 }
 
+void shg_compute_older(shg_ctx *ctx, shg_value *const *values, int count, uint64_t number) {
+    for (int i = 0; i < count; i++) {
+        const shg_recipe *recipe = values[i] ? shg_recipe_of(values[i]->storage) : NULL;
+        if (recipe && recipe->number < number) shg_compute_values(ctx, &values[i], 1);
+    }
+}
+
 void shg_compute_sums(shg_ctx *ctx) {
     while (ctx->fusion.sums.newest && !shg_failed(ctx))
         run_for(ctx, ctx->fusion.sums.newest, NULL, 0);

@@ -301,12 +301,33 @@ static void a_loop_refuses_what_changes_and_frees_what_it_kept(void **state) {
     assert_int_equal(shg_count(ctx, SHG_BYTES_LIVE), 0);
 }
 
+static void scaled_by_means(const shg_tensor *in, shg_tensor *out, void *outside) {
+    shg_tensor square = shg_mul_scalar(shg_square(in[0]), shg_item(shg_mean(in[0])));
+    out[0] = shg_mul_scalar(square, shg_item(shg_mean(*(const shg_tensor *)outside)));
+}
+
+/* A sum is rounded differently if it fuses with the op before it. */
+static void a_region_may_read_numbers_from_what_was_deferred(void **state) {
+    shg_ctx *ctx = *state;
+    for (uint64_t key = 0; key < 8; key += 2) {
+        shg_tensor x = shg_require_grad(shg_normal(ctx, SHG_F64, SHG_DIMS(9001), NULL, key));
+        shg_tensor outside = shg_sin(shg_normal(ctx, SHG_F64, SHG_DIMS(9001), NULL, key + 1));
+        shg_tensor input = shg_sin(x), y, plain;
+        shg_recompute(scaled_by_means, &input, 1, &y, 1, &outside, sizeof outside);
+        computed(key % 4 ? input : outside);
+        shg_tensor gradient = shg_grad(shg_sum(y), x);
+        scaled_by_means(&input, &plain, &outside);
+        assert_close(gradient, shg_grad(shg_sum(plain), x), 1e-12);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CTX_TEST(a_change_by_any_route_is_an_error),
         CTX_TEST(a_global_handle_may_not_serve_two_regions_in_turn),
         CTX_TEST(the_same_calls_on_other_operands_are_an_error),
         CTX_TEST(work_that_only_the_first_run_does_is_no_error),
+        CTX_TEST(a_region_may_read_numbers_from_what_was_deferred),
         CTX_TEST(a_loop_has_the_plain_derivatives),
         CTX_TEST(a_thousand_steps_keep_27_states),
         CTX_TEST(a_long_flow_fits_in_100_states),
