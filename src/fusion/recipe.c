@@ -54,6 +54,27 @@ static shg_recipe_list *list_for(shg_ctx *ctx, const shg_recipe *recipe) {
     return shg_fused_is_sum(recipe->op.code) ? &ctx->fusion.sums : &ctx->fusion.others;
 }
 
+static void append(shg_recipe_list *list, shg_recipe *recipe) {
+    recipe->older = list->newest;
+    recipe->newer = NULL;
+    *(list->newest ? &list->newest->newer : &list->oldest) = recipe;
+    list->newest = recipe;
+    list->count++;
+}
+
+static void detach(shg_recipe_list *list, const shg_recipe *recipe) {
+    *(recipe->older ? &recipe->older->newer : &list->oldest) = recipe->newer;
+    *(recipe->newer ? &recipe->newer->older : &list->newest) = recipe->older;
+    list->count--;
+}
+
+shg_recipe *shg_rotate_recipes(shg_recipe_list *list) {
+    shg_recipe *recipe = list->oldest;
+    detach(list, recipe);
+    append(list, recipe);
+    return recipe;
+}
+
 static void hold(const shg_recipe *recipe, int change) {
     for (int i = 0; i < SHG_RECIPE_OPERANDS; i++) {
         shg_storage *storage = recipe->operands[i].storage;
@@ -70,10 +91,7 @@ static void release_operands(shg_ctx *ctx, const shg_recipe *recipe) {
 
 static void destroy(shg_ctx *ctx, shg_deferred *deferred) {
     shg_recipe *recipe = (shg_recipe *)deferred;
-    shg_recipe_list *list = list_for(ctx, recipe);
-    *(recipe->older ? &recipe->older->newer : &list->oldest) = recipe->newer;
-    *(recipe->newer ? &recipe->newer->older : &list->newest) = recipe->older;
-    list->count--;
+    detach(list_for(ctx, recipe), recipe);
     hold(recipe, -1);
     release_operands(ctx, recipe);
     free(recipe);
@@ -188,12 +206,8 @@ shg_value *shg_recipe_new(const shg_result *result, const shg_block *layout,
     take_operands(ctx, recipe);
     if (!shg_failed(ctx)) settle_operands(ctx, recipe);
 
-    shg_recipe_list *list = list_for(ctx, recipe);
     recipe->number = ctx->fusion.recipes++;
-    recipe->older = list->newest;
-    *(list->newest ? &list->newest->newer : &list->oldest) = recipe;
-    list->newest = recipe;
-    list->count++;
+    append(list_for(ctx, recipe), recipe);
     hold(recipe, 1);
     shg_value *value = shg_value_defer(ctx, result->sharding, layout, &recipe->deferred);
     if (value) recipe->storage = value->storage;

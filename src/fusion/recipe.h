@@ -67,6 +67,9 @@ bool shg_streams(const shg_ctx *ctx, const shg_strided *strided);
 shg_value *shg_recipe_new(const shg_result *result, const shg_block *layout,
                           const shg_recipe *draft);
 
+/* Moves the first recipe of a list that is not empty to its end, and returns it. */
+shg_recipe *shg_rotate_recipes(shg_recipe_list *list);
+
 /* Computes those of the storages that are deferred. */
 void shg_compute_storages(shg_ctx *ctx, shg_storage *const *storages, int count);
 

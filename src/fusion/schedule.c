@@ -161,14 +161,16 @@ void shg_compute_sums(shg_ctx *ctx) {
         run_for(ctx, ctx->fusion.sums.newest, NULL, 0);
 }
 
-/* The oldest first, so that none is computed twice. One that only recipes read needs no memory. */
+/* The oldest first, so that none is computed twice. One that only recipes read needs no memory.
+ * A run may free any recipe, so the walk keeps its place by rotating the list. */
 void shg_compute_all(shg_ctx *ctx) {
-    for (shg_recipe *recipe = ctx->fusion.others.oldest; recipe && !shg_failed(ctx);) {
+    shg_recipe_list *list = &ctx->fusion.others;
+    for (int left = list->count; left > 0 && list->count > 0 && !shg_failed(ctx); left--) {
+        shg_recipe *recipe = shg_rotate_recipes(list);
         shg_storage *storage = recipe->storage;
-        bool held = storage->refs > storage->readers && !recipe->failed;
-        if (held) shg_compute_storages(ctx, &storage, 1);
-        if (held && storage->deferred) recipe->failed = true;
-        recipe = held ? ctx->fusion.others.oldest : recipe->newer;
+        if (storage->refs == storage->readers || recipe->failed) continue;
+        shg_compute_storages(ctx, &storage, 1);
+        if (storage->deferred) recipe->failed = true;
     }
     shg_compute_sums(ctx);
 }

@@ -112,6 +112,19 @@ static void threads_share_batched_sums(void **state) {
     shg_close(ctx);
 }
 
+static void a_step_ends_with_many_results_waiting(void **state) {
+    enum { RESULTS = 300 };
+    shg_ctx *ctx = *state;
+    ctx->fusion.min_elements = 1;
+    shg_tensor x = shg_full(ctx, SHG_F64, SHG_DIMS(4), NULL, 2), results[RESULTS];
+    shg_step_begin(ctx);
+    for (int i = 0; i < RESULTS; i++) results[i] = shg_add_scalar(x, i);
+    for (int i = RESULTS - 1; i >= 0; i--) results[i] = shg_keep(shg_neg(results[i]));
+    assert_int_equal(shg_step_end(ctx), SHG_OK);
+    assert_int_equal(ctx->fusion.others.count, 0);
+    for (int i = 0; i < RESULTS; i += 100) assert_values(shg_mean(results[i]), -2 - i);
+}
+
 static void linear_checks_its_operands(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor x =
@@ -134,6 +147,7 @@ int main(void) {
                                        CTX_TEST(a_long_loop_takes_bounded_memory),
                                        CTX_TEST(a_kept_tensor_is_computed_by_the_end_of_its_step),
                                        cmocka_unit_test(threads_share_batched_sums),
+                                       CTX_TEST(a_step_ends_with_many_results_waiting),
                                        CTX_TEST(linear_checks_its_operands)};
     return RUN_MPI_TESTS(tests);
 }
