@@ -85,8 +85,9 @@ shg_value *shg_value_clone(shg_ctx *ctx, const shg_value *value, shg_order order
     shg_value *clone = shg_value_new(ctx, value->dtype, &value->sharding, order);
     if (!clone) return NULL;
     shg_block blocks[] = {shg_value_block(ctx, clone), shg_value_block(ctx, value)};
-    shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
-    return clone;
+    if (shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL)) return clone;
+    shg_value_unref(ctx, clone);
+    return NULL;
 }
 
 shg_value *shg_value_alias(shg_ctx *ctx, const shg_value *value) {
@@ -151,7 +152,10 @@ static bool move_others_to_copy(shg_ctx *ctx, shg_value *value) {
     int64_t count = (int64_t)shared->buffer->bytes / shg_dtype_size(value->dtype);
     shg_block blocks[] = {shg_dense_block(own->base, value->dtype, 1, &count),
                           shg_dense_block(shared->base, value->dtype, 1, &count)};
-    shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL);
+    if (!shg_world_launch(&ctx->world, &shg_kernel_copy, blocks, 2, NULL)) {
+        shg_storage_unref(ctx, own);
+        return false;
+    }
     shg_storage copy = *own;
     *own = (shg_storage){.refs = 1, .buffer = shared->buffer, .base = shared->base};
     shared->refs--;
