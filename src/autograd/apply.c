@@ -230,13 +230,47 @@ static void run_forward(shg_call *call, operands *held) {
     if (ctx->check_nan) check_nan(call);
 }
 
+static bool is_in_order(const shg_ctx *ctx, const shg_value *value, shg_order order) {
+    shg_block block = shg_value_layout(ctx, value);
+    return shg_block_has_order(&block, order);
+}
+
+/* Whether an output that is deferred, or a reshape's view, may lie otherwise than forward would
+ * have laid it. A dense one does no harm. */
+static bool is_reordered(const shg_call *call, const operands *held, int o) {
+    const shg_value *value = held->outputs[o];
+    shg_order order = call->out[o].order;
+    if (is_in_order(call->ctx, value, SHG_ORDER_DENSE)) return false;
+    if (order != SHG_ORDER_ANY) return !is_in_order(call->ctx, value, order);
+    for (int i = 0; i < call->input_count; i++)
+        if (held->inputs[i] && shg_same_shape(&call->in[i].sharding, &value->sharding) &&
+            is_in_order(call->ctx, held->inputs[i], SHG_ORDER_DENSE))
+            return true;
+    return false;
+}
+
+/* Fusion chooses strides by size, which a program that reads a block as a dense array would notice
+ * only when its tensors grow. An op that follows its inputs' order passes the mark on. */
+static void mark_reordered(const shg_call *call, const operands *held, bool deferred) {
+    bool inherited = false;
+    for (int i = 0; i < call->input_count; i++)
+        inherited |= held->inputs[i] && held->inputs[i]->reordered;
+    for (int o = 0; o < call->output_count; o++)
+        if (held->outputs[o])
+            held->outputs[o]->reordered =
+                (inherited && (call->op->view || call->out[o].order == SHG_ORDER_ANY)) ||
+                ((deferred || call->op->can_view) && is_reordered(call, held, o));
+}
+
 static void run(shg_call *call, const shg_tensor *inputs, operands *held) {
     if (!read_inputs(call, inputs, held)) return;
     if (call->ctx->tape.region) shg_region_compute_inputs(call, held->inputs);
     if (shg_failed(call->ctx) || !run_rule(call)) return;
     for (int i = 0; i < call->input_count; i++)
         if (!place_input(call, i, inputs[i], held)) return;
-    if (!defer(call, held)) run_forward(call, held);
+    bool deferred = defer(call, held);
+    if (!deferred) run_forward(call, held);
+    mark_reordered(call, held, deferred);
     bool differentiable = false;
     for (int o = 0; o < call->output_count; o++)
         differentiable |= call->out[o].present && shg_is_float(call->out[o].dtype);

@@ -95,7 +95,9 @@ shg_value *shg_value_alias(shg_ctx *ctx, const shg_value *value) {
     value->storage->refs++;
     shg_value *alias =
         value_over(ctx, value->storage, value->dtype, &value->sharding, value->strides);
-    if (alias) alias->start = value->start;
+    if (!alias) return NULL;
+    alias->start = value->start;
+    alias->reordered = value->reordered;
     return alias;
 }
 
@@ -139,6 +141,7 @@ bool shg_value_move_to_copy(shg_ctx *ctx, shg_value *value) {
     shg_storage *old = value->storage;
     value->storage = copy->storage;
     value->start = 0;
+    value->reordered = false;
     memcpy(value->strides, copy->strides, sizeof value->strides);
     copy->storage = old;
     shg_value_unref(ctx, copy);

@@ -44,6 +44,7 @@ typedef struct shg_value {
     shg_storage *storage;
     int64_t start; /* bytes from the storage's base */
     int64_t strides[SHG_MAX_DIMS];
+    bool reordered;   /* its strides come from fusion or a reshape, so users get a dense copy */
     uint64_t version; /* the number of writes */
     /* See fingerprint.h. It holds if `fingerprinted` is 1 + the version. */
     uint64_t fingerprint, fingerprinted;

@@ -112,6 +112,29 @@ static void threads_share_batched_sums(void **state) {
     shg_close(ctx);
 }
 
+static void assert_row_major(shg_tensor x) {
+    shg_tensor before = shg_neg(x);
+    shg_block block;
+    assert_int_equal(shg_block_of(x, &block), SHG_OK);
+    assert_true(shg_block_has_order(&block, SHG_ORDER_DENSE));
+    assert_close(x, shg_neg(before), 0);
+}
+
+static void a_block_does_not_show_the_order_that_fusion_chose(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor x = random_leaf(ctx, SHG_DIMS(2, WIDTH, POINTS), 2, 1);
+    shg_tensor weight = random_leaf(ctx, SHG_DIMS(WIDTH, WIDTH), -1, 2);
+    assert_row_major(shg_matmul(weight, x));
+    assert_row_major(shg_detach(shg_tanh(shg_matmul(weight, x))));
+    assert_row_major(shg_redistribute(shg_matmul(weight, x), NULL));
+    assert_row_major(shg_softmax(x, 1));
+    assert_row_major(shg_reshape(shg_transpose(weight, 0, 1), SHG_DIMS(2, WIDTH / 2, WIDTH)));
+    shg_tensor edited = shg_detach(shg_matmul(weight, x));
+    shg_block block;
+    assert_int_equal(shg_edit(edited, &block), SHG_OK);
+    assert_true(shg_block_has_order(&block, SHG_ORDER_DENSE));
+}
+
 static void a_step_ends_with_many_results_waiting(void **state) {
     enum { RESULTS = 300 };
     shg_ctx *ctx = *state;
@@ -147,6 +170,7 @@ int main(void) {
                                        CTX_TEST(a_long_loop_takes_bounded_memory),
                                        CTX_TEST(a_kept_tensor_is_computed_by_the_end_of_its_step),
                                        cmocka_unit_test(threads_share_batched_sums),
+                                       CTX_TEST(a_block_does_not_show_the_order_that_fusion_chose),
                                        CTX_TEST(a_step_ends_with_many_results_waiting),
                                        CTX_TEST(linear_checks_its_operands)};
     return RUN_MPI_TESTS(tests);

@@ -55,8 +55,15 @@ shg_status shg_to_global(shg_tensor x, void *data, size_t bytes) {
     return shg_status_of(x.ctx);
 }
 
+static void undo_reordering(shg_ctx *ctx, shg_value *value) {
+    shg_block block = shg_value_layout(ctx, value);
+    if (value->reordered && !shg_block_has_order(&block, SHG_ORDER_DENSE))
+        shg_value_move_to_copy(ctx, value);
+}
+
 shg_status shg_block_of(shg_tensor x, shg_block *block) {
-    const shg_value *value = shg_get(x, "block_of");
+    shg_value *value = shg_get(x, "block_of");
+    if (value && block) undo_reordering(x.ctx, value);
     /* The caller's own work on the block would be in no graph, and on the default stream it would
      * spoil a capture. So this counts as the host taking part. */
     if (value && block && x.ctx->device.backend->accelerator) {
@@ -73,7 +80,10 @@ shg_status shg_block_of(shg_tensor x, shg_block *block) {
 shg_tensor shg_pin(shg_tensor x) {
     const shg_value *value = shg_get(x, "pin");
     shg_value *alias = value ? shg_value_alias(x.ctx, value) : NULL;
-    if (alias) alias->storage->pinned = true;
+    if (alias) {
+        alias->storage->pinned = true;
+        alias->reordered = false; /* it is there to lend the memory as it lies */
+    }
     return shg_adopt(x.ctx, alias);
 }
 
@@ -89,6 +99,7 @@ static shg_value *writable(shg_tensor x, const char *name) {
 
 shg_status shg_edit(shg_tensor x, shg_block *block) {
     shg_value *value = writable(x, "edit");
+    if (value) undo_reordering(x.ctx, value);
     if (value && shg_value_will_change(x.ctx, value))
         shg_set_fingerprint(x.ctx, value, SHG_BY_CHECKSUM);
     return shg_block_of(x, block);
