@@ -66,8 +66,8 @@ SHG_API shg_status shg_block_of(shg_tensor x, shg_block *block);
 /* Local. As shg_detach(), but until the result is freed or written, its block keeps its address and
  * its values: a tensor that shares the memory moves to a copy when it is written. */
 SHG_API shg_tensor shg_pin(shg_tensor x);
-/* As shg_block_of(), for writing before the next op on `x`. `block` may be null, to say only that
- * the values change. */
+/* As shg_block_of(), for writing after this call and before the next op on `x`. `block` may be
+ * null, to say only that the values change. */
 SHG_API shg_status shg_edit(shg_tensor x, shg_block *block);
 /* Agreed. Overwrites `to` with `from`, broadcast, cast and redistributed to fit. It is not
  * recorded. */

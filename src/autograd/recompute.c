@@ -1,10 +1,10 @@
 /* Recomputation. A loop is a row of checkpointed regions, one a step, and shg_recompute() makes a
  * loop of one step.
  *
- * When the backward pass needs a step, the loop runs forward to it from the nearest checkpoint. The
- * checkpoints follow that step's digits: on the way to step 345 in base 10, they are the states
- * before steps 100, 200, 300, 310, ..., 340, 341, ..., 345. So each digit costs base - 1 states of
- * memory, and one more run of every step. */
+ * When the backward pass needs a step, the loop runs forward to it from the nearest checkpoint.
+ * Which states are kept as checkpoints depends on that step's digits: on the way to step 345 in
+ * base 10, they are the states before steps 100, 200, 300, 310, ..., 340, 341, ..., 345. So each
+ * digit costs base - 1 states of memory, and one more run of every step. */
 #include <inttypes.h>
 #include <stdlib.h>
 

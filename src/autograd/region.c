@@ -167,7 +167,7 @@ void shg_region_check_end(shg_ctx *ctx, const shg_region *region) {
     if (region->entries_matched != region->entry_count) fail_as_unlike(ctx, "its end");
 }
 
-/* A leaf stays, since it costs nothing. */
+/* A saved leaf stays: the node holds it as a source anyway, so dropping it would free nothing. */
 void shg_region_drop_saved(shg_ctx *ctx, const shg_region *region) {
     for (int n = 0; n < region->entry_count; n++) {
         shg_node *node = region->entries[n].node;

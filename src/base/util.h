@@ -46,7 +46,7 @@ static inline int64_t shg_round_up(int64_t a, int64_t multiple) {
     return shg_ceil_div(a, multiple) * multiple;
 }
 
-/* Where share `part` of `parts` starts, when `size` items are dealt evenly, larger shares first. */
+/* Where chunk `part` of `parts` starts, when `size` items are split evenly, larger chunks first. */
 static inline int64_t shg_even_offset(int64_t size, int64_t parts, int64_t part) {
     return part * (size / parts) + shg_min_i64(part, size % parts);
 }

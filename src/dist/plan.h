@@ -1,4 +1,4 @@
-/* One rank's share of an exchange. Making it needs no communication. */
+/* One rank's part of an exchange. Making it needs no communication. */
 #ifndef SHG_DIST_PLAN_H
 #define SHG_DIST_PLAN_H
 

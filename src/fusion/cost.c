@@ -31,7 +31,7 @@ static double own_cost(const shg_recipe *recipe) {
     }
 }
 
-/* Whether the tape, or a backward rule's result outside this run, is going to read it. */
+/* Whether the tape, or a VJP's result outside this run, is going to read it. */
 static bool is_expected(const shg_recipe *recipe) {
     return recipe->deferred.expected > recipe->run_expecters;
 }

@@ -1,7 +1,7 @@
 /* Fusion: an op that acts on each point alone leaves a recipe in place of its result.
  *
  * The result gets memory when something reads it. All the recipes that it depends on then run as
- * one kernel, a tile of points at a time. Backward rules are written in ops, so they fuse in the
+ * one kernel, a tile of points at a time. VJPs are written in ops, so they fuse in the
  * same way, and a saved tensor that is still a recipe is recomputed in their tiles. Every choice
  * here is local to the rank, and changes no communication. */
 #ifndef SHG_FUSION_FUSION_H
@@ -10,7 +10,7 @@
 #include "kernels/fused/kernel.h"
 #include "tensor/value.h"
 
-/* What an op wants deferred. */
+/* The result that an op asks to have deferred. */
 typedef struct {
     shg_ctx *ctx;
     const char *name; /* the op's, for the profiler */
@@ -46,11 +46,11 @@ typedef struct {
 shg_value *shg_defer_product(const shg_result *result, shg_value *a, shg_value *b,
                              const shg_product_labels *labels);
 
-/* For fields (batch, channels, grid...). The product by a weight (out, in), or by its transpose,
- * plus a bias that may be null; the sum over points of g's and x's outer products; and that of g.
- */
+/* For fields (batch, channels, grid...): the product by a weight (out, in), or by its transpose,
+ * plus a bias that may be null. */
 shg_value *shg_defer_channel_product(const shg_result *result, shg_value *x, shg_value *weight,
                                      bool transposed, shg_value *bias);
+/* The gradients of that weight and that bias, from g, the gradient of the product. */
 shg_value *shg_defer_channel_outer(const shg_result *result, shg_value *g, shg_value *x);
 shg_value *shg_defer_channel_sum(const shg_result *result, shg_value *g);
 

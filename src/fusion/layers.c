@@ -4,7 +4,7 @@
 
 enum { OUTPUTS = 1, INPUTS = SHG_MAX_DIMS };
 
-/* Takes over `first`, and gives it back if `second` is null. */
+/* Defers fn(first, second), and releases `first`. A null `second` gives `first` itself. */
 static shg_value *combine(const shg_result *result, shg_value *first, shg_map_fn fn,
                           shg_value *second) {
     if (!first || !second) return first;

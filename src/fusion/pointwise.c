@@ -9,7 +9,7 @@ enum {
     FEWEST_ROWS = 16
 };
 
-/* Local blocks of one shape, with their axes in the order that a recipe takes them. */
+/* The axes of a block in the order that a recipe walks them, outermost first. */
 typedef struct {
     int ndim, axes[SHG_MAX_DIMS];
 } axis_order;
@@ -82,8 +82,8 @@ static bool align(aligned *in, const shg_ctx *ctx, const shg_block *shape) {
     return true;
 }
 
-/* A deferred input's order, so that it can stream. Among stored ones, the order with the shortest
- * rows, into which the others are cheapest to transpose. */
+/* Takes the order of a deferred input, so that it can stream. If all are stored, takes the order
+ * with the shortest rows, into which the others are cheapest to transpose. */
 static axis_order choose_order(const aligned *in, const shg_block *shape) {
     const shg_block *model = shape;
     int64_t best = INT64_MAX;
@@ -107,7 +107,7 @@ static bool set_inputs(shg_recipe *draft, const aligned *in, const axis_order *o
     return true;
 }
 
-/* Turns a sum of a product and a row into the product with that bias. */
+/* Rewrites product + bias as one product with a bias, unless something else reads the product. */
 static void absorb_bias(shg_recipe *draft) {
     for (int i = 0; i < 2; i++) {
         const shg_strided *term = &draft->operands[i];

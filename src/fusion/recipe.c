@@ -6,7 +6,7 @@
 enum {
     SHORT_PERIOD = 512, /* a broadcast operand that repeats this soon is laid out once in a tile */
     WIDEST_VIEW = 1 << 14, /* elements of a point, in a view of a deferred value */
-    MAX_ORPHANS = 4        /* the memory that a cone may pin, in units of its largest value */
+    MAX_ORPHANS = 4 /* the orphans that a cone may keep alive, in units of its largest value */
 };
 
 bool shg_can_wait_on(const shg_ctx *ctx, const shg_value *value, int64_t count) {
@@ -33,7 +33,8 @@ bool shg_is_dense(const shg_strided *strided) {
            block->dtype == source->op.dtype && block->shape[0] == source->op.count;
 }
 
-/* Whether each index of the outermost axis reads only its own short share of the storage. */
+/* Whether index i of the outermost axis reads only the i-th of the storage's equal, short chunks,
+ * so that a tile of the view needs only the same tile of its source. */
 static bool is_local_view(const shg_strided *strided) {
     const shg_block *block = &strided->block;
     int64_t size = shg_dtype_size(block->dtype), last = strided->start / size;
@@ -75,7 +76,8 @@ shg_recipe *shg_rotate_recipes(shg_recipe_list *list) {
     return recipe;
 }
 
-static void hold(const shg_recipe *recipe, int change) {
+/* Adds the recipe to its operands' counts of readers, or takes it off them. */
+static void count_as_reader(const shg_recipe *recipe, int change) {
     for (int i = 0; i < SHG_RECIPE_OPERANDS; i++) {
         shg_storage *storage = recipe->operands[i].storage;
         if (!storage) continue;
@@ -92,7 +94,7 @@ static void release_operands(shg_ctx *ctx, const shg_recipe *recipe) {
 static void destroy(shg_ctx *ctx, shg_deferred *deferred) {
     shg_recipe *recipe = (shg_recipe *)deferred;
     detach(list_for(ctx, recipe), recipe);
-    hold(recipe, -1);
+    count_as_reader(recipe, -1);
     release_operands(ctx, recipe);
     free(recipe);
 }
@@ -144,7 +146,8 @@ static bool can_wait_for(const shg_ctx *ctx, const shg_recipe *recipe, int opera
            (shg_streams(ctx, strided) || !source->awaits_sum);
 }
 
-static void settle_operands(shg_ctx *ctx, shg_recipe *recipe) {
+/* Computes the operands that the recipe cannot wait for. The rest limit how finely it is tiled. */
+static void prepare_operands(shg_ctx *ctx, shg_recipe *recipe) {
     shg_storage *due[SHG_RECIPE_OPERANDS] = {0};
     for (int i = 0; i < SHG_RECIPE_OPERANDS; i++)
         if (shg_recipe_of(recipe->operands[i].storage) && !can_wait_for(ctx, recipe, i))
@@ -204,11 +207,11 @@ shg_value *shg_recipe_new(const shg_result *result, const shg_block *layout,
     recipe->bytes = recipe->op.count * shg_dtype_size(result->dtype);
     recipe->in_backward = ctx->tape.backward_of != NULL;
     take_operands(ctx, recipe);
-    if (!shg_failed(ctx)) settle_operands(ctx, recipe);
+    if (!shg_failed(ctx)) prepare_operands(ctx, recipe);
 
     recipe->number = ctx->fusion.recipes++;
     append(list_for(ctx, recipe), recipe);
-    hold(recipe, 1);
+    count_as_reader(recipe, 1);
     shg_value *value = shg_value_defer(ctx, result->sharding, layout, &recipe->deferred);
     if (value) recipe->storage = value->storage;
     return value;

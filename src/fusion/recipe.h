@@ -1,11 +1,14 @@
-/* A recipe: one op of a fused run, and the strided views that it reads. */
+/* A recipe: one op of a fused run, and the strided views that it reads.
+ *
+ * Its cone is itself and the recipes that it depends on, back to the stored values. An operand
+ * streams if the run that reads it can also compute it, a tile at a time. */
 #ifndef SHG_FUSION_RECIPE_H
 #define SHG_FUSION_RECIPE_H
 
 #include "fusion/fusion.h"
 
 enum {
-    SHG_MAX_CONE = 96, /* recipes that one may depend on, itself included */
+    SHG_MAX_CONE = 96, /* recipes */
     SHG_MAX_RUN = 256, /* recipes in one run */
     SHG_MAX_PENDING_SUMS = 64
 };
@@ -28,17 +31,18 @@ typedef struct shg_recipe {
     uint64_t number;
     const char *name;
     shg_fused_op op; /* without its inputs and blocks */
-    int64_t points;  /* the most that a run of it may have */
+    int64_t points;  /* a run that holds it has a divisor of this many */
     shg_strided operands[SHG_RECIPE_OPERANDS];
     shg_block scatter; /* a sum's result, in the order of its op */
-    bool in_backward;  /* a backward rule made it, so it is no mere leftover of the user's */
+    bool in_backward;  /* a VJP made it, so it is sure to be read */
     bool awaits_sum;   /* it depends on a deferred sum, which needs an earlier run */
     bool failed;       /* memory ran out for it at a step's end, so only a reader tries again */
     bool computed;     /* a run has computed it once, and did not store it */
 
-    /* The state of the walk or the run that `mark` numbers. */
+    /* Scratch, good only for the walk or the run whose number is `mark`. */
     uint64_t mark;
-    int slot, run_readers, run_expecters;
+    int slot;                       /* its index in the run, and then in the kernel's program */
+    int run_readers, run_expecters; /* the run's recipes that read it; those of them from VJPs */
     bool stored, feeds_only_maps;
     double cost, marginal_cost;
 } shg_recipe;
@@ -47,7 +51,7 @@ static inline shg_recipe *shg_recipe_of(const shg_storage *storage) {
     return storage ? (shg_recipe *)storage->deferred : NULL;
 }
 
-/* Whether recipes alone keep the storage's memory. */
+/* Whether only recipes refer to this memory, so that computing them would free it. */
 static inline bool shg_is_orphan(const shg_storage *storage) {
     return storage->buffer && storage->refs == storage->readers;
 }

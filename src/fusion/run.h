@@ -6,7 +6,7 @@
 
 typedef struct {
     shg_ctx *ctx;
-    uint64_t mark; /* that its recipes bear */
+    uint64_t mark; /* equal to the `mark` of each of its recipes */
     int64_t points;
     int count;
     shg_recipe *recipes[SHG_MAX_RUN]; /* each after those that it reads */

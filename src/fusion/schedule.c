@@ -7,7 +7,8 @@
 
 #include "fusion/run.h"
 
-enum { FEWEST_POINTS = 256 }; /* a run does not give up finer tiles than this to take in another */
+/* A recipe may not join a run if that leaves fewer points than this, and so coarser tiles. */
+enum { FEWEST_POINTS = 256 };
 
 static shg_recipe *source_of(const shg_recipe *recipe, int input) {
     return shg_recipe_of(recipe->operands[input].storage);
@@ -28,7 +29,8 @@ static bool add_cone(shg_fused_run *run, shg_recipe *recipe) {
     return true;
 }
 
-/* Whether one of the run's first `count` recipes is, or reads all of, this operand. */
+/* Whether one of the run's first `count` recipes computes this operand, or reads the same storage.
+ * A broadcast operand does not count, since it stays in cache anyway. */
 static bool is_shared(const shg_fused_run *run, int count, const shg_strided *operand) {
     const shg_recipe *source = shg_recipe_of(operand->storage);
     if (source) return source->slot < count;
@@ -65,7 +67,8 @@ static bool try_to_join(shg_fused_run *run, shg_recipe *recipe, join_test *gains
     return false;
 }
 
-/* Gradients that the pass has yet to hand on, such as the queries' when the keys' is wanted. */
+/* Adds gradients that the backward pass will want later and that share this run's work, such as the
+ * queries' when the keys' is wanted. */
 static void join_pending_gradients(shg_fused_run *run) {
     shg_add_up_costs(run);
     shg_recipe *recipe = run->ctx->fusion.others.newest;

@@ -15,7 +15,7 @@ typedef struct shg_storage {
 
 /* The start of a recipe: all that this layer knows of one. See fusion/fusion.h. */
 typedef struct shg_deferred {
-    int expected; /* the readers that are sure to come: the tape, and a backward pass's values */
+    int expected; /* how many are sure to read it: saved operands, and a backward pass's recipes */
     void (*compute)(shg_ctx *ctx, shg_storage *const *storages, int count);
     void (*destroy)(shg_ctx *ctx, struct shg_deferred *deferred);
 } shg_deferred;
