@@ -8,7 +8,7 @@ SHG_INLINE void run_tile(const shg_gemm_args *g, int64_t row, int rows, shg_stri
         SHG_UNROLL (r, rows) sums[r][v] = bias;
     }
     SHG_UNROLL (r, rows) a[r] = g->a + (row + r) * g->a_row_step;
-    shg_prefetch_cursor cursor = shg_prefetch_take(g->prefetch, g->depth, g);
+    shg_prefetch_cursor cursor = shg_prefetch_take(g->prefetch, g->depth * shg_strip_lines(s), g);
     shg_tile_accumulate(sums, rows, s, a, g->a_depth_step, g->b + s.column, g->b_pitch, g->depth,
                         &cursor);
 

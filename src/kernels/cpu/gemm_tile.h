@@ -25,6 +25,11 @@ SHG_INLINE int shg_strip_rows(shg_strip s) {
     return SHG_REGISTERS == 16 && s.vectors == 3 ? 4 : SHG_GEMM_ROWS;
 }
 
+/* The cache lines to prefetch in each step of the depth: more, where a step takes longer. */
+SHG_INLINE int shg_strip_lines(shg_strip s) {
+    return s.vectors == 4 ? 2 : 1;
+}
+
 /* The size of the next tile. The last two share what is left, as a very small one is slow. */
 SHG_INLINE int shg_next_tile(int64_t left, int most) {
     return left >= 2 * most ? most : left > most ? (int)(left + 1) / 2 : (int)left;
@@ -77,7 +82,7 @@ SHG_INLINE void shg_tile_accumulate(shg_vec (*sums)[SHG_TILE_VECTORS], int rows,
 #endif
     for (int64_t k = 0, at = 0; k < depth; k++, at += a_step, b += b_pitch) {
         shg_vec right[SHG_TILE_VECTORS];
-        if (cursor) {
+        for (int line = 0; cursor && line < shg_strip_lines(s); line++) {
             __builtin_prefetch((const void *)cursor->at, 0, 2); // NOLINT
             cursor->at += cursor->step;
         }

@@ -178,7 +178,8 @@ SHG_INLINE shg_vec shg_vcos(shg_vec x) {
 /* For the normal distribution Phi, it sets t to |x|, capped where the tail has died away, and
  * `tails` to Phi(-t). `derivatives`, unless it is null, gets that of t Phi(-t). */
 #ifdef SHG_BUILD_F64
-/* Phi(-t) is exp(-t^2 / 2) times a ratio of polynomials, which is a minimax fit. */
+/* Phi(-t) is exp(-t^2 / 2) above(t) / below(t). With t^2 = r - 2 n log(2), the exponential is
+ * 2^n (even - r odd) / (even + r odd), so one division serves both. The polynomials are fitted. */
 SHG_INLINE void shg_vnormal_tails(shg_vec *t, shg_vec *tails, shg_vec *derivatives,
                                   const shg_vec *x, int many) {
     // clang-format off
@@ -189,21 +190,21 @@ SHG_INLINE void shg_vnormal_tails(shg_vec *t, shg_vec *tails, shg_vec *derivativ
         1, 1.8077549259695527, 1.4560892434834414, 0.6800010310767662, 0.19979667655184918,
         0.0371590403955265, 0.004083716230257806, 0.00020699673924568816};
     // clang-format on
-    shg_vec r[SHG_GELU_BATCH], rounded[SHG_GELU_BATCH], bell[SHG_GELU_BATCH];
+    static const double even_of[] = {968489.1105510691, 26901.671913518963, 60.03008646559801};
+    static const double odd_of[] = {242122.27763776729, 1681.2038609265264, 1.0};
+    shg_vec denominators[SHG_GELU_BATCH];
     SHG_UNROLL (j, many) t[j] = shg_vmin(shg_splat(39), shg_vabs(x[j]));
     shg_vpolynomials(tails, t, many, above, SHG_LENGTH(above));
-    shg_vpolynomials(bell, t, many, below, SHG_LENGTH(below));
+    shg_vpolynomials(denominators, t, many, below, SHG_LENGTH(below));
     SHG_UNROLL (j, many) {
-        tails[j] /= bell[j];
-        shg_vec power = t[j] * t[j] * -0.5;
-        rounded[j] = power * M_LOG2E + SHG_ROUNDER;
-        r[j] = power - (rounded[j] - SHG_ROUNDER) * M_LN2;
-    }
-    shg_vpolynomials(bell, r, many, shg_exp_series, SHG_LENGTH(shg_exp_series));
-    SHG_UNROLL (j, many) {
-        bell[j] = shg_vldexp(bell[j], rounded[j]);
-        if (derivatives) derivatives[j] = bell[j] * (tails[j] - t[j] * 0.3989422804014327);
-        tails[j] *= bell[j];
+        shg_vec square = t[j] * t[j], rounded = square * (-M_LOG2E / 2) + SHG_ROUNDER;
+        shg_vec r = square + (rounded - SHG_ROUNDER) * (2 * M_LN2);
+        shg_vec even = shg_vpolynomial(r * r, even_of, 3),
+                odd = r * shg_vpolynomial(r * r, odd_of, 3);
+        shg_vec scale = shg_vldexp((even - odd) / ((even + odd) * denominators[j]), rounded);
+        if (derivatives)
+            derivatives[j] = scale * (tails[j] - t[j] * 0.3989422804014327 * denominators[j]);
+        tails[j] *= scale;
     }
 }
 #else

@@ -42,8 +42,8 @@ SHG_INLINE void mirrored_tile(const shg_mirrored *m, int64_t pair, int pairs, sh
             sums[pairs + r][v] = m->frequencies > 0 ? shg_splat(0) : level;
         }
     }
-    shg_prefetch_cursor ahead =
-        shg_prefetch_take(m->prefetch, m->depth + m->frequencies - (m->frequencies > 0), m);
+    int64_t steps = m->depth + m->frequencies - (m->frequencies > 0);
+    shg_prefetch_cursor ahead = shg_prefetch_take(m->prefetch, steps * shg_strip_lines(s), m);
     if (m->frequencies > 0) add_basis(sums, m, pair, pairs, s, &ahead);
     if (m->depth > 0) {
         const shg_real_t *a[SHG_GEMM_ROWS];
