@@ -20,11 +20,11 @@ shg_spec shg_modes_spec(shg_dtype real, const shg_sharding *field, const shg_sha
 }
 
 typedef struct {
-    shg_sharding result; /* for an analysis, only the numbers of modes count */
+    shg_sharding result; /* for the forward transform, only the numbers of modes count */
     int32_t inverse, gelu;
 } transform;
 
-static bool analyse_rule(shg_call *call) {
+static bool dft_rule(shg_call *call) {
     const transform *attrs = call->attrs;
     shg_dtype real = shg_field_dtype(call);
     shg_sharding field = shg_field_sharding(call->world, &call->in[0].sharding);
@@ -35,31 +35,31 @@ static bool analyse_rule(shg_call *call) {
     return true;
 }
 
-static void analyse_forward(shg_call *call) {
+static void dft_forward(shg_call *call) {
     const transform *attrs = call->attrs;
     shg_spectral_params params =
         shg_spectral_params_of(&call->in[0].sharding, attrs->inverse, attrs->gelu);
     shg_launch(call, &shg_kernel_truncated_dft, &params);
 }
 
-static void analyse_vjp(shg_vjp *back) {
+static void dft_vjp(shg_vjp *back) {
     const transform *attrs = back->attrs;
     back->gx[0] = shg_inverse_truncated_dft(back->gy[0], &back->in[0].sharding, attrs->inverse);
 }
 
 shg_tensor shg_truncated_dft(shg_tensor x, const shg_sharding *kept, bool inverse, bool gelu) {
-    static const shg_op plain = {.name = "analyse",
-                                 .rule = analyse_rule,
-                                 .forward = analyse_forward,
-                                 .vjp = analyse_vjp,
+    static const shg_op plain = {.name = "truncated_dft",
+                                 .rule = dft_rule,
+                                 .forward = dft_forward,
+                                 .vjp = dft_vjp,
                                  .shardings = 1};
     static const shg_op activated = {
-        .name = "analyse", .rule = analyse_rule, .forward = analyse_forward, .shardings = 1};
+        .name = "truncated_dft", .rule = dft_rule, .forward = dft_forward, .shardings = 1};
     transform attrs = {shg_sharding_replicated(kept->ndim, kept->shape), inverse, gelu};
     return shg_apply(gelu ? &activated : &plain, &x, 1, SHG_ATTRS(attrs));
 }
 
-static bool synthesise_rule(shg_call *call) {
+static bool inverse_dft_rule(shg_call *call) {
     const transform *attrs = call->attrs;
     shg_dtype real = shg_field_dtype(call);
     call->out[0] = shg_field_spec(real, &attrs->result, call->in[0].sharding.shape[1]);
@@ -67,23 +67,23 @@ static bool synthesise_rule(shg_call *call) {
     return true;
 }
 
-static void synthesise_forward(shg_call *call) {
+static void inverse_dft_forward(shg_call *call) {
     const transform *attrs = call->attrs;
     shg_spectral_params params = shg_spectral_params_of(&attrs->result, attrs->inverse, false);
     const shg_block blocks[5] = {call->blocks[0], call->blocks[1]};
     shg_world_launch(call->world, &shg_kernel_block, blocks, SHG_LENGTH(blocks), &params);
 }
 
-static void synthesise_vjp(shg_vjp *back) {
+static void inverse_dft_vjp(shg_vjp *back) {
     const transform *attrs = back->attrs;
     back->gx[0] = shg_truncated_dft(back->gy[0], &back->in[0].sharding, attrs->inverse, false);
 }
 
 shg_tensor shg_inverse_truncated_dft(shg_tensor modes, const shg_sharding *field, bool inverse) {
-    static const shg_op op = {.name = "synthesise",
-                              .rule = synthesise_rule,
-                              .forward = synthesise_forward,
-                              .vjp = synthesise_vjp,
+    static const shg_op op = {.name = "inverse_truncated_dft",
+                              .rule = inverse_dft_rule,
+                              .forward = inverse_dft_forward,
+                              .vjp = inverse_dft_vjp,
                               .shardings = 1};
     transform attrs = {*field, inverse, false};
     return shg_apply(&op, &modes, 1, SHG_ATTRS(attrs));
