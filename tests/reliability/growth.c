@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "support/harness.h"
+#include "tensor/context.h"
 
 static int64_t blocks_run;
 
@@ -102,6 +103,17 @@ static void many_results_of_a_scope(shg_ctx *ctx, int count) {
     free(xs);
 }
 
+/* When the step ends, each kept result waits on a recipe that has lost its handle. */
+static void many_deferred_results(shg_ctx *ctx, int count) {
+    ctx->fusion.min_elements = 1;
+    shg_step_begin(ctx);
+    shg_tensor *xs = leaves(ctx, count);
+    for (int i = 0; i < count; i++) xs[i] = shg_neg(xs[i]);
+    for (int i = 0; i < count; i++) shg_keep(shg_neg(xs[i]));
+    assert_int_equal(shg_step_end(ctx), SHG_OK);
+    free(xs);
+}
+
 static shg_status do_nothing(const shg_custom_args *args) {
     (void)args;
     return SHG_OK;
@@ -185,6 +197,7 @@ int main(void) {
                                        GROWTH_TEST(many_parameters),
                                        GROWTH_TEST(many_layouts),
                                        GROWTH_TEST(many_results_of_a_scope),
+                                       GROWTH_TEST(many_deferred_results),
                                        GROWTH_TEST(many_objects),
                                        GROWTH_TEST(a_wide_pad),
                                        CTX_TEST(what_cannot_fit_is_refused_before_it_is_planned)};
