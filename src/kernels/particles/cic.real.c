@@ -1,8 +1,7 @@
 /* The CPU's loops over particles.
  *
  * To paint, each thread owns a slab of the field and visits, in order, the runs of particles that
- * touch it. So there are no atomics, and each sum has one order. A float32 field is summed in a
- * float64 copy, since any number of particles may crowd into one cell. */
+ * touch it. So there are no atomics, and each sum has one order. */
 #include <stdlib.h>
 
 #include "kernels/cpu/arena.h"
@@ -22,10 +21,15 @@ SHG_INLINE void paint_one(const task *t, int64_t p, span planes, int axes) {
     for (int k = 0; k < 1 << axes; k++) {
         int64_t plane = cloud.offsets[0][k & 1];
         if (plane < planes.low * t->strides[0] || plane >= planes.high * t->strides[0]) continue;
-        double *cell = t->sums + shg_corner_offset(&cloud, k, axes);
+        int64_t offset = shg_corner_offset(&cloud, k, axes);
         real weight = shg_corner_weight(&cloud, k, axes);
+        const real *values = t->values ? t->values + p * t->channels : NULL;
+        if (is_crowded(t->visits, offset)) {
+            spill(t, offset, values, t->channels, weight);
+            continue;
+        }
         for (int64_t c = 0; c < t->channels; c++)
-            cell[c] += (t->values ? t->values[p * t->channels + c] : 1) * weight;
+            t->field[offset + c] += (values ? values[c] : 1) * weight;
     }
 }
 
@@ -125,19 +129,23 @@ static void paint_slab(int64_t low, int64_t high, int thread, const void *arg) {
     (void)thread;
     const job *j = arg;
     const task *t = &j->t;
-    int64_t first = low * t->strides[0], end = high * t->strides[0];
-    bool widened = (void *)t->sums != t->field;
-    for (int64_t i = first; widened && i < end; i++) t->sums[i] = t->field[i];
+    int64_t size = t->strides[0];
+    if (t->visits) memset(t->visits + low * size, 0, (size_t)((high - low) * size));
     for (int64_t run = 0; run < j->runs; run++)
         if (!j->spans || (j->spans[run].low < high && j->spans[run].high > low))
             visit_run(t, run, (span){low, high});
-    for (int64_t i = first; widened && i < end; i++) t->field[i] = (real)t->sums[i];
+    for (int64_t plane = low; t->visits && plane < high; plane++)
+        for (int64_t i = plane * size; t->spilled[plane] && i < (plane + 1) * size; i++)
+            t->field[i] = (real)(t->field[i] + t->spill[i]);
 }
 
 static void paint(job *j, shg_arena *arena, int threads, const shg_block *field) {
     if (j->runs == 0 || shg_block_count(field) == 0) return;
-    j->t.sums =
-        SHG_BY_PRECISION(SHG_ARENA_ARRAY(arena, double, shg_block_count(field)), field->data);
+    if (!shg_is_double(field->dtype)) {
+        j->t.visits = SHG_ARENA_ARRAY(arena, uint8_t, shg_block_count(field));
+        j->t.spill = SHG_ARENA_ARRAY(arena, double, shg_block_count(field));
+        j->t.spilled = SHG_ARENA_ZEROS(arena, bool, field->shape[0]);
+    }
     if (threads > 1) j->spans = SHG_ARENA_ARRAY(arena, span, j->runs);
     if (arena->failed) return;
     if (j->spans) shg_parallel_for(threads, j->runs, find_spans, j);

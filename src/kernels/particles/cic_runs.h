@@ -27,7 +27,10 @@ typedef struct {
     bool by_runs; /* the field and the grid suit this file */
     const real *positions;
     real *field, *values, *result;
-    double *sums; /* what painting adds to: the field, or a wider array of its shape */
+    /* For painting in float32: see is_crowded(). */
+    uint8_t *visits; /* for each element */
+    double *spill;   /* shaped as the field */
+    bool *spilled; /* for each plane, whether its part of the spill has been zeroed and is in use */
 } task;
 
 typedef struct {
@@ -109,14 +112,31 @@ SHG_INLINE struct shg_cloud weights_of(const run_clouds *run, int p, int axes) {
 }
 
 typedef real two __attribute__((vector_size(2 * sizeof(real)), aligned(sizeof(real)), may_alias));
-typedef double two_sums __attribute__((vector_size(16), aligned(8), may_alias));
+
+/* Counts a visit to a cell. Any number of particles may crowd into one, and a float32 sum of them
+ * would lose digits. So after the first few, their terms go to a float64 array. */
+SHG_INLINE bool is_crowded(uint8_t *visits, int64_t offset) {
+    enum { FEW_VISITS = 48 };
+    if (SHG_BY_PRECISION(false, true)) return false;
+    if (__builtin_expect(visits[offset] == FEW_VISITS, 0)) return true;
+    visits[offset]++;
+    return false;
+}
+
+/* Adds `weight` times the values, or ones, to adjacent elements. */
+static void spill(const task *t, int64_t offset, const real *values, int64_t count, real weight) {
+    int64_t size = t->strides[0], plane = offset / size;
+    if (!t->spilled[plane]) memset(t->spill + plane * size, 0, (size_t)size * sizeof *t->spill);
+    t->spilled[plane] = true;
+    for (int64_t i = 0; i < count; i++) t->spill[offset + i] += (values ? values[i] : 1) * weight;
+}
 
 /* Paints onto planes [low, high) of the field. A row is as many pairs of numbers as channels. */
 SHG_INLINE void paint_run(const run_clouds *restrict run, const task *t, int64_t first, int64_t low,
                           int64_t high, int channels, int axes) {
     int last = axes - 1;
     _Alignas(64) real ones[RUN];
-    _Alignas(64) double weights[ROWS][RUN], rows[RUN * 2 * SHG_CIC_AXES];
+    _Alignas(64) real weights[ROWS][RUN], rows[RUN * 2 * SHG_CIC_AXES];
     for (int p = 0; p < RUN; p++) ones[p] = 1;
     const real *restrict values = t->values ? t->values + first * channels : ones;
     for (int p = 0; p < RUN; p++) {
@@ -130,17 +150,23 @@ SHG_INLINE void paint_run(const run_clouds *restrict run, const task *t, int64_t
             rows[2 * channels * p + i] =
                 values[p * channels + i % channels] * run->weights[last][i / channels][p];
     }
-    double *sums = t->sums;
+    real *field = t->field;
+    uint8_t *visits = t->visits;
     for (int p = 0; p < RUN; p++) {
-        const two_sums *row = (const two_sums *)rows + p * channels;
+        const two *row = (const two *)rows + p * channels;
         SHG_CLOUD_UNROLL
         for (int side = 0; side < 2; side++) {
             int64_t plane = run->cells[0][side][p] | ~run->plain[p];
             if ((uint64_t)(plane - low) >= (uint64_t)(high - low)) continue;
+            if (is_crowded(visits, run->offsets[side][p])) {
+                for (int k = side; k < 1 << last; k += 2)
+                    spill(t, run->offsets[k][p], (const real *)row, 2 * channels, weights[k][p]);
+                continue;
+            }
             SHG_CLOUD_UNROLL
             for (int k = side; k < 1 << last; k += 2) {
-                two_sums *cells = (two_sums *)(sums + run->offsets[k][p]);
-                double weight = weights[k][p];
+                two *cells = (two *)(field + run->offsets[k][p]);
+                real weight = weights[k][p];
                 SHG_CLOUD_UNROLL
                 for (int c = 0; c < channels; c++) cells[c] += row[c] * weight;
             }
