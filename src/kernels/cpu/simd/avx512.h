@@ -56,8 +56,12 @@ SHG_INLINE shg_vec shg_vload_half(const shg_real_t *from, int count) {
     return SHG_FROM_HALF(SHG_X86(_mm256_maskz_loadu)((1U << count) - 1, from));
 }
 
+/* Left alone, GCC 12 makes this one masked vextract to memory. Unlike a masked move, that faults if
+ * the unused lanes lie on a page that is not mapped. */
 SHG_INLINE void shg_vstore_half(shg_real_t *to, shg_vec v, int count) {
-    SHG_X86(_mm256_mask_storeu)(to, (1U << count) - 1, SHG_LOW_HALF(v));
+    SHG_BY_PRECISION(__m256, __m256d) half = SHG_LOW_HALF(v);
+    __asm__("" : "+v"(half));
+    SHG_X86(_mm256_mask_storeu)(to, (1U << count) - 1, half);
 }
 
 SHG_INLINE shg_vec shg_splat_half(shg_real_t value) {
