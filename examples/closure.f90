@@ -44,6 +44,7 @@ program closure
     if (rank == 0) print "(2(a, f7.4))", "error with no closure", error_without, ", and with the learnt one", error_with
 
     call shg_close(ctx)
+    deallocate (u, term, truth)
     call MPI_Finalize()
     if (.not. error_with < error_without/5) stop 1
 
