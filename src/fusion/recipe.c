@@ -161,10 +161,11 @@ static void prepare_operands(shg_ctx *ctx, shg_recipe *recipe) {
     for (int i = 0; i < SHG_FUSED_INPUTS; i++) {
         const shg_block *block = &recipe->operands[i].block;
         const shg_recipe *source = shg_recipe_of(recipe->operands[i].storage);
-        bool repeats =
-            block->ndim == 2 && block->strides[0] == 0 && block->shape[1] <= SHORT_PERIOD;
-        bool streams = source && !shg_fused_is_sum(source->op.code);
-        if (streams || repeats) recipe->points = shg_gcd(recipe->points, block->shape[0]);
+        int last = block->ndim - 1;
+        if (last > 0 && block->strides[last - 1] == 0 && block->shape[last] <= SHORT_PERIOD)
+            recipe->points = shg_gcd(recipe->points, shg_product(block->shape, last));
+        if (source && !shg_fused_is_sum(source->op.code))
+            recipe->points = shg_gcd(recipe->points, block->shape[0]);
         recipe->awaits_sum |= source && needs_earlier_run(source);
     }
 }

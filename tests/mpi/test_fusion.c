@@ -148,6 +148,22 @@ static void a_step_ends_with_many_results_waiting(void **state) {
     for (int i = 0; i < RESULTS; i += 100) assert_values(shg_mean(results[i]), -2 - i);
 }
 
+/* Tiles start inside samples and inside rows, so what they broadcast keeps changing. */
+static void broadcasts_follow_the_tiles(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor x = shg_normal(ctx, SHG_F32, SHG_DIMS(3, 7, 1201, 5), NULL, 1);
+    for (unsigned axes = 0; axes < 16; axes++) {
+        shg_dims shape = shg_shape(x);
+        for (int d = 0; d < 4; d++) shape.at[d] = axes >> d & 1 ? shape.at[d] : 1;
+        shg_tensor other = shg_normal(ctx, SHG_F32, shape, NULL, axes), results[2];
+        for (int fused = 1; fused >= 0; fused--) {
+            ctx->fusion.min_elements = fused ? 1 : INT64_MAX;
+            results[fused] = shg_mul(shg_add(x, other), other);
+        }
+        assert_close(results[1], results[0], 0);
+    }
+}
+
 static void linear_checks_its_operands(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor x =
@@ -172,6 +188,7 @@ int main(void) {
                                        cmocka_unit_test(threads_share_batched_sums),
                                        CTX_TEST(a_block_does_not_show_the_order_that_fusion_chose),
                                        CTX_TEST(a_step_ends_with_many_results_waiting),
+                                       CTX_TEST(broadcasts_follow_the_tiles),
                                        CTX_TEST(linear_checks_its_operands)};
     return RUN_MPI_TESTS(tests);
 }

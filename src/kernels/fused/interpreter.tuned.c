@@ -49,14 +49,6 @@ static bool is_contiguous(const shg_block *block) {
     return block->ndim == 1 && block->strides[0] == 1;
 }
 
-/* Whether a load gives every tile the same elements, as a bias's does. */
-static bool is_constant(const job *j, const shg_fused_op *op) {
-    if (op->code != SHG_FUSED_LOAD) return false;
-    const shg_block *block = &j->blocks[op->block];
-    int64_t tile = j->tile * (op->count / j->program->points);
-    return block->strides[0] == 0 && tile % (op->count / block->shape[0]) == 0;
-}
-
 /* A load that needs no copy points into its block. So does a stored result. */
 static const shg_block *memory_of(const job *j, const shg_fused_op *op) {
     if (shg_fused_is_sum(op->code)) return NULL;
@@ -65,9 +57,22 @@ static const shg_block *memory_of(const job *j, const shg_fused_op *op) {
     return in_place ? &j->blocks[op->block] : NULL;
 }
 
+/* A broadcast block repeats `period` elements for `length` at a time, as a bias does throughout and
+ * a norm's mean does for one sample. The length is 0 if it does not. */
+typedef struct {
+    int64_t period, length;
+} repetition;
+
+static repetition repetition_of(const shg_block *block) {
+    int last = block->ndim - 1;
+    if (block->strides[last] == 0) return (repetition){1, block->shape[last]};
+    bool repeats = last > 0 && block->strides[last - 1] == 0;
+    return (repetition){block->shape[last],
+                        repeats ? block->shape[last] * block->shape[last - 1] : 0};
+}
+
 /* `cached` is the buffer. A range inside one dense row, as of a table that a batch shares, needs
- * none.
- */
+ * none. */
 static void run_load(shg_step *step, shg_points *points) {
     const shg_block *block = step->block;
     int64_t first = points->first * step->width, count = points->count * step->width;
@@ -78,6 +83,18 @@ static void run_load(shg_step *step, shg_points *points) {
     }
     step->data = step->cached;
     SHG_THIS_ISA(shg_copy_range)(step->data, block->dtype, block, first, count, false);
+}
+
+/* It has a buffer to itself, which most tiles find filled. Only a thread's last tile can be short.
+ */
+static void run_repeating_load(shg_step *step, shg_points *points) {
+    repetition r = repetition_of(step->block);
+    int64_t first = points->first * step->width, count = points->count * step->width;
+    bool uniform = first % r.length + count <= r.length;
+    int64_t pattern = uniform ? first / r.length * r.period + first % r.period : -1;
+    if (uniform && pattern == step->cached_batch) return;
+    step->cached_batch = pattern;
+    SHG_THIS_ISA(shg_copy_range)(step->data, step->block->dtype, step->block, first, count, false);
 }
 
 static void run_view(shg_step *step, shg_points *points) {
@@ -164,7 +181,8 @@ static void open_thread(const job *j, shg_arena *arena, int thread, slot *slots)
                            .bias = block_or_null(j, op->bias),
                            .out = block_or_null(j, op->out),
                            .width = op->count / program->points,
-                           .rows = op->rows / program->points};
+                           .rows = op->rows / program->points,
+                           .cached_batch = -1};
         for (int i = 0; i < SHG_FUSED_INPUTS && op->in[i] != SHG_FUSED_NONE; i++)
             step->in[i] = &steps[op->in[i]];
         open_step(step, arena, thread);
@@ -172,15 +190,14 @@ static void open_thread(const job *j, shg_arena *arena, int thread, slot *slots)
         if (memory_of(j, op) || shg_fused_is_sum(op->code)) continue;
 
         int64_t count = j->tile * step->width, bytes = count * shg_dtype_size(op->dtype);
-        bool constant = is_constant(j, op);
-        slot *s = constant ? NULL : free_slot(slots, slot_count, bytes, o, step);
+        repetition r = op->code == SHG_FUSED_LOAD ? repetition_of(step->block) : (repetition){0, 0};
+        bool repeats = r.length >= count && count % r.period == 0;
+        slot *s = repeats ? NULL : free_slot(slots, slot_count, bytes, o, step);
         if (!s) *(s = &slots[slot_count++]) = (slot){shg_arena_take(arena, bytes), bytes, 0};
-        s->last_reader = constant ? NEVER : last_reader_of(program, o);
+        s->last_reader = repeats ? NEVER : last_reader_of(program, o);
         step->data = s->data;
         if (op->code == SHG_FUSED_LOAD) step->cached = s->data;
-        if (!constant || !s->data) continue;
-        SHG_THIS_ISA(shg_copy_range)(s->data, op->dtype, step->block, 0, count, false);
-        step->run = NULL;
+        if (repeats) step->run = run_repeating_load;
     }
 }
 

@@ -83,6 +83,5 @@ void SHG_THIS_REAL(shg_open_product)(shg_step *step, shg_arena *arena, int threa
     shape s = shape_of(step);
     step->cached = SHG_ARENA_ARRAY(arena, shg_real_t, s.depth * shg_round_up(s.columns, s.panel));
     if (step->bias) step->cached_bias = SHG_ARENA_ARRAY(arena, shg_real_t, s.columns);
-    step->cached_batch = -1;
     step->run = run_product;
 }

@@ -29,7 +29,7 @@ typedef struct shg_step {
     void *data;                          /* the result, for the current tile */
     shg_map_row *map;
 
-    /* A product's matrix and bias, packed, or a sum's latest terms. */
+    /* A product's matrix and bias, packed; a load's buffer; or a sum's latest terms. */
     void *cached, *cached_bias;
     int64_t cached_batch, rounds;
     /* A batch that an earlier thread began, and the latest that this one did. */
