@@ -21,8 +21,8 @@ foreach(way late_close no_close planner)
 endforeach()
 
 # These copies count their basic blocks, and are linked in place of the library's.
-set(counted base/cache.c base/table.c device/pool.c dist/exchange.c dist/index_map.c
-    dist/partition.c dist/plan.c tensor/context.c tensor/handle.c tensor/layout.c autograd/bucket.c
+set(counted base/cache.c base/table.c device/pool.c dist/exchange/exchange.c dist/exchange/index_map.c
+    dist/partition.c dist/exchange/plan.c tensor/context.c tensor/handle.c tensor/layout.c autograd/bucket.c
     autograd/gradients.c autograd/node.c autograd/pass.c fusion/recipe.c fusion/schedule.c
     ops/custom/custom.c nn/optim.c)
 list(TRANSFORM counted PREPEND ${PROJECT_SOURCE_DIR}/src/)

@@ -1,7 +1,7 @@
 /* Ops that keep the global values: redistribute, cast and the identity. Their VJP passes
  * the gradient on, and the engine then converts it to suit the input. */
 #include "autograd/op.h"
-#include "dist/exchange.h"
+#include "dist/exchange/exchange.h"
 #include "kernels/elementwise/kernel.h"
 
 void shg_identity_vjp(shg_vjp *back) {

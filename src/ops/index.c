@@ -1,7 +1,7 @@
 /* index_select and index_add, and select and select_backward: two pairs of adjoints. */
 #include <inttypes.h>
 
-#include "dist/rows.h"
+#include "dist/exchange/rows.h"
 #include "kernels/elementwise/kernel.h"
 #include "kernels/index/kernel.h"
 #include "ops/shape/remap.h"

@@ -1,7 +1,7 @@
 /* Plans for meshes and tensors far larger than any that the tests could run. */
 #include <stdlib.h>
 
-#include "dist/plan.h"
+#include "dist/exchange/plan.h"
 #include "support/testing.h"
 
 enum { SIDE = 64, RANKS = SIDE * SIDE, GRID = 8192, SHARD = GRID / SIDE };

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dist/route.h"
+#include "dist/exchange/route.h"
 #include "support/harness.h"
 #include "tensor/value.h"
 

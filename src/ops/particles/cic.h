@@ -1,4 +1,5 @@
-/* Cloud-in-cell ops on the ranks' ghosted blocks of a grid, which dist/ghosted.h describes.
+/* Cloud-in-cell ops on the ranks' ghosted blocks of a grid, which dist/exchange/ghosted.h
+ * describes.
  *
  * Positions are split over at least the mesh axes that split the grid, but never on their last
  * axis. Values and ghosted blocks have the positions' type, and end in a whole axis of channels. */
@@ -6,7 +7,7 @@
 #define SHG_OPS_PARTICLES_CIC_H
 
 #include "autograd/op.h"
-#include "dist/ghosted.h"
+#include "dist/exchange/ghosted.h"
 
 typedef struct {
     int64_t reach;

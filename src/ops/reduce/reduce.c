@@ -1,7 +1,7 @@
 /* Sums, means and maxima. The ops keep reduced axes, with size 1; a view then drops them. */
 #include "ops/reduce/reduce.h"
 
-#include "dist/exchange.h"
+#include "dist/exchange/exchange.h"
 #include "kernels/elementwise/kernel.h"
 #include "kernels/reduce/kernel.h"
 

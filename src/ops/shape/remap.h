@@ -3,7 +3,7 @@
 #define SHG_OPS_SHAPE_REMAP_H
 
 #include "autograd/op.h"
-#include "dist/exchange.h"
+#include "dist/exchange/exchange.h"
 
 /* A tensor placed as `result` whose elements come from `x` by `map`, or are `fill`. Any placement
  * of `x` will do. `order` is the result's; SHG_ORDER_ANY follows `x`. */

@@ -1,8 +1,8 @@
 /* The one exchange: intersect what each rank has with what each rank wants.
  *
  * Resharding, slices, pads, halos and FFT transposes differ only in their index map. */
-#ifndef SHG_DIST_EXCHANGE_H
-#define SHG_DIST_EXCHANGE_H
+#ifndef SHG_DIST_EXCHANGE_EXCHANGE_H
+#define SHG_DIST_EXCHANGE_EXCHANGE_H
 
 #include "dist/sharding.h"
 

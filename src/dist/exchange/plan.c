@@ -1,5 +1,5 @@
 /* Plans axis by axis, so the cost grows with the number of ranks and not with its square. */
-#include "dist/plan.h"
+#include "dist/exchange/plan.h"
 
 #include <stdlib.h>
 

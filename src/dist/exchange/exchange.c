@@ -1,9 +1,9 @@
 /* Runs an exchange: pack, transfer, unpack. */
-#include "dist/exchange.h"
+#include "dist/exchange/exchange.h"
 
 #include <stdlib.h>
 
-#include "dist/plan.h"
+#include "dist/exchange/plan.h"
 #include "dist/transport.h"
 #include "kernels/elementwise/kernel.h"
 

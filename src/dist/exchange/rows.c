@@ -1,8 +1,8 @@
-#include "dist/rows.h"
+#include "dist/exchange/rows.h"
 
 #include <stdlib.h>
 
-#include "dist/route.h"
+#include "dist/exchange/route.h"
 #include "kernels/elementwise/kernel.h"
 #include "kernels/index/kernel.h"
 

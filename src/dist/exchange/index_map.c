@@ -1,7 +1,7 @@
 /* Building the index maps that the exchange follows. */
 #include <stdlib.h>
 
-#include "dist/exchange.h"
+#include "dist/exchange/exchange.h"
 
 static bool append(shg_index_map *map, shg_run run) {
     if (map->count == map->capacity) {

@@ -3,10 +3,10 @@
  * A ghosted block is a rank's block of the grid, with `reach` ghosts below and reach + 1 above on
  * each split axis. `ghosted` is the sharding of them all, laid end to end, with a last axis of
  * channels. Blocks are as kernels/particles/kernel.h has them. */
-#ifndef SHG_DIST_GHOSTED_H
-#define SHG_DIST_GHOSTED_H
+#ifndef SHG_DIST_EXCHANGE_GHOSTED_H
+#define SHG_DIST_EXCHANGE_GHOSTED_H
 
-#include "dist/route.h"
+#include "dist/exchange/route.h"
 #include "dist/sharding.h"
 #include "kernels/particles/kernel.h"
 

@@ -4,8 +4,8 @@
  * them are the same on every run. A rank may send to itself, which counts as no bytes. One route
  * carries any number of blocks, either way. Every rank calls each function, but for the local ones.
  */
-#ifndef SHG_DIST_ROUTE_H
-#define SHG_DIST_ROUTE_H
+#ifndef SHG_DIST_EXCHANGE_ROUTE_H
+#define SHG_DIST_EXCHANGE_ROUTE_H
 
 #include "dist/transport.h"
 

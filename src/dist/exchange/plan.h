@@ -1,9 +1,9 @@
 /* One rank's part of an exchange. Making it needs no communication. */
-#ifndef SHG_DIST_PLAN_H
-#define SHG_DIST_PLAN_H
+#ifndef SHG_DIST_EXCHANGE_PLAN_H
+#define SHG_DIST_EXCHANGE_PLAN_H
 
 #include "device/accelerator.h"
-#include "dist/exchange.h"
+#include "dist/exchange/exchange.h"
 
 /* On one axis, `count` elements of the sender's block that go to the receiver's. Indices are local.
  */

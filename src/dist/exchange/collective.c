@@ -2,7 +2,7 @@
  */
 #include <stdlib.h>
 
-#include "dist/plan.h"
+#include "dist/exchange/plan.h"
 #include "dist/transport.h"
 #include "kernels/elementwise/kernel.h"
 

@@ -1,4 +1,4 @@
-#include "dist/ghosted.h"
+#include "dist/exchange/ghosted.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Reading and adding into rows of a table whose rows may lie on other ranks. */
-#ifndef SHG_DIST_ROWS_H
-#define SHG_DIST_ROWS_H
+#ifndef SHG_DIST_EXCHANGE_ROWS_H
+#define SHG_DIST_EXCHANGE_ROWS_H
 
 #include "dist/sharding.h"
 

@@ -1,4 +1,4 @@
-#include "dist/route.h"
+#include "dist/exchange/route.h"
 
 #include <stdlib.h>
 
