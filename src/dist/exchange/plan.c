@@ -205,7 +205,7 @@ static double largest_block(const shg_sharding *sharding) {
  * the smallest groups, messages do as well as a collective, and need less packing. */
 static shg_pattern pattern_of(const shg_exchange *e, const shg_mesh_view *mesh, shg_axes axes) {
     enum { FEWEST_FOR_A_TREE = 3, FEWEST_FOR_ALL_TO_ALL = 5 };
-    const double most_elements = 0x1p30; /* MPI counts their real parts in an int */
+    const double max_elements = 0x1p30; /* MPI counts their real parts in an int */
     shg_axes summed = axes & e->from->partial, copied = axes & ~shg_sharding_sharded(e->to);
     int members = shg_mesh_count(mesh, axes);
     if (e->map->dims || e->to->partial & ~e->from->partial || members < FEWEST_FOR_A_TREE)
@@ -223,7 +223,7 @@ static shg_pattern pattern_of(const shg_exchange *e, const shg_mesh_view *mesh, 
         sent *= shg_mesh_count(mesh, copied);
         received *= shg_mesh_count(mesh, summed);
     }
-    return sent < most_elements && received < most_elements ? pattern : SHG_POINT_TO_POINT;
+    return sent < max_elements && received < max_elements ? pattern : SHG_POINT_TO_POINT;
 }
 
 /* The runs that read or write this rank's blocks. A halo's map has runs for every rank. */

@@ -6,17 +6,17 @@
 
 #include "ops/shape/remap.h"
 
-bool shg_check_field(const char *name, shg_tensor x, int most_axes, shg_sharding *sharding) {
+bool shg_check_field(const char *name, shg_tensor x, int max_axes, shg_sharding *sharding) {
     const shg_value *value = shg_get(x, name);
     if (!value) return false;
     *sharding = value->sharding;
     if (shg_is_complex(value->dtype))
         shg_fail(x.ctx, SHG_ERR_ARGUMENT, "%s: x is %s, but must be real", name,
                  shg_dtype_name(value->dtype));
-    else if (sharding->ndim < 2 || sharding->ndim > 2 + most_axes)
+    else if (sharding->ndim < 2 || sharding->ndim > 2 + max_axes)
         shg_fail(x.ctx, SHG_ERR_ARGUMENT,
                  "%s: x is %s, but must be (batch, channels, grid...) with at most %d grid axes",
-                 name, shg_sharding_text(sharding).chars, most_axes);
+                 name, shg_sharding_text(sharding).chars, max_axes);
     return !shg_failed(x.ctx);
 }
 

@@ -4,8 +4,8 @@
 
 #include "autograd/op.h"
 
-/* Checks a field of up to `most_axes` grid axes, and gives its placement. */
-bool shg_check_field(const char *name, shg_tensor x, int most_axes, shg_sharding *sharding);
+/* Checks a field of up to `max_axes` grid axes, and gives its placement. */
+bool shg_check_field(const char *name, shg_tensor x, int max_axes, shg_sharding *sharding);
 /* Checks a real weight (out, `in`) and its optional bias, and gives `out`. Messages put `role`
  * before "weight" and "bias". */
 bool shg_check_layer(shg_ctx *ctx, const char *name, const char *role, shg_tensor weight,

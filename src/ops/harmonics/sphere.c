@@ -46,24 +46,25 @@ static shg_basis legendre_basis(const shg_sphere_opts *o, const shg_sharding *fi
                        .scale = inverse ? longitudes : 2 * M_PI / longitudes};
 }
 
-static shg_tensor analyse(shg_tensor x, const shg_sphere_opts *o, int64_t degrees) {
+static shg_tensor forward_sht(shg_tensor x, const shg_sphere_opts *o, int64_t degrees) {
     const shg_value *value = shg_get(x, "sht");
     if (!value) return shg_poison(x.ctx);
     shg_sharding field = value->sharding;
     int last = field.ndim - 1;
     int64_t orders = o->orders ? o->orders : shg_min_i64(degrees, field.shape[last] / 2 + 1);
     shg_scope_begin(x.ctx);
-    return shg_scope_end(x.ctx, shg_analyse(shg_dft_along(x, last, orders),
-                                            legendre_basis(o, &field, false), degrees));
+    return shg_scope_end(x.ctx, shg_basis_transform(shg_dft_along(x, last, orders),
+                                                    legendre_basis(o, &field, false), degrees));
 }
 
-static shg_tensor synthesise(shg_tensor coefficients, const shg_sphere_opts *o,
-                             const shg_sharding *field) {
+static shg_tensor inverse_sht(shg_tensor coefficients, const shg_sphere_opts *o,
+                              const shg_sharding *field) {
     int last = field->ndim - 1;
     shg_sharding rings = shg_planar_sharding(field, last, shg_size(coefficients, 0));
     shg_scope_begin(coefficients.ctx);
-    shg_tensor waves = shg_synthesise(coefficients, legendre_basis(o, field, true), &rings);
-    return shg_scope_end(coefficients.ctx, shg_inverse_dft_along(waves, last, field));
+    shg_tensor fourier =
+        shg_inverse_basis_transform(coefficients, legendre_basis(o, field, true), &rings);
+    return shg_scope_end(coefficients.ctx, shg_inverse_dft_along(fourier, last, field));
 }
 
 /* The number of axes of `x`, or 0 after a failure. */
@@ -112,7 +113,7 @@ shg_tensor shg_sht(shg_tensor x, const shg_sphere_opts *opts) {
     shg_scope_begin(ctx);
     x = with_batch_and_channels(shg_to_dtype(x, shg_float_dtype(shg_dtype_of(x))), ndim);
     int last = (int)shg_max_i64(ndim, FIELD_AXES) - 1;
-    shg_tensor coefficients = shg_from_planar(scatter_degrees(analyse(x, &o, o.degrees)), last);
+    shg_tensor coefficients = shg_from_planar(scatter_degrees(forward_sht(x, &o, o.degrees)), last);
     return shg_scope_end(ctx, without_added_axes(coefficients, ndim));
 }
 
@@ -145,7 +146,7 @@ shg_tensor shg_isht(shg_tensor coefficients, const shg_sphere_opts *opts) {
     if (!value) return shg_scope_end(ctx, shg_poison(ctx));
     shg_sharding field = field_for(&ctx->world, value->sharding, &o);
     if (!check_grid(ctx, name, &o, &field)) return shg_scope_end(ctx, shg_poison(ctx));
-    shg_tensor x = synthesise(shg_to_planar(coefficients, field.ndim - 1), &o, &field);
+    shg_tensor x = inverse_sht(shg_to_planar(coefficients, field.ndim - 1), &o, &field);
     return shg_scope_end(ctx, without_added_axes(x, ndim));
 }
 
@@ -182,6 +183,7 @@ shg_tensor shg_spherical_conv(shg_tensor x, shg_tensor weight, const shg_sphere_
         return shg_poison(ctx);
 
     shg_scope_begin(ctx);
-    shg_tensor coefficients = analyse(shg_to_dtype(shg_to_sharding(x, &field), dtype), &o, degrees);
-    return shg_scope_end(ctx, synthesise(shg_mix_planar(coefficients, 2, weight), &o, &result));
+    shg_tensor coefficients =
+        forward_sht(shg_to_dtype(shg_to_sharding(x, &field), dtype), &o, degrees);
+    return shg_scope_end(ctx, inverse_sht(shg_mix_planar(coefficients, 2, weight), &o, &result));
 }

@@ -54,7 +54,7 @@ static shg_order field_order(const transform *t) {
     return t->basis.kind == SHG_BASIS_FOURIER ? SHG_ORDER_CHANNELS_LAST : SHG_ORDER_DENSE;
 }
 
-static bool analyse_rule(shg_call *call) {
+static bool transform_rule(shg_call *call) {
     const transform *t = call->attrs;
     shg_sharding *field = &call->in[0].sharding;
     if (t->basis.kind != SHG_BASIS_FOURIER) field->partitions[0] = NULL;
@@ -66,24 +66,24 @@ static bool analyse_rule(shg_call *call) {
     return true;
 }
 
-static void analyse_forward(shg_call *call) {
+static void transform_forward(shg_call *call) {
     shg_launch(call, &shg_kernel_analysis, &((const transform *)call->attrs)->basis);
 }
 
-static void analyse_vjp(shg_vjp *back) {
+static void transform_vjp(shg_vjp *back) {
     const transform *t = back->attrs;
-    back->gx[0] = shg_synthesise(back->gy[0], t->basis, &back->in[0].sharding);
+    back->gx[0] = shg_inverse_basis_transform(back->gy[0], t->basis, &back->in[0].sharding);
 }
 
-shg_tensor shg_analyse(shg_tensor x, shg_basis basis, int64_t count) {
+shg_tensor shg_basis_transform(shg_tensor x, shg_basis basis, int64_t count) {
     static const shg_op ops[] = {
-        {"dft_along", analyse_rule, analyse_forward, analyse_vjp, .shardings = 1},
-        {"legendre", analyse_rule, analyse_forward, analyse_vjp, .shardings = 1}};
+        {"dft_along", transform_rule, transform_forward, transform_vjp, .shardings = 1},
+        {"legendre", transform_rule, transform_forward, transform_vjp, .shardings = 1}};
     transform t = {.basis = basis, .count = count};
     return shg_apply(&ops[basis.kind != SHG_BASIS_FOURIER], &x, 1, SHG_ATTRS(t));
 }
 
-static bool synthesise_rule(shg_call *call) {
+static bool inverse_rule(shg_call *call) {
     transform *t = call->attrs;
     t->field.partial = 0;
     t->count = call->in[0].sharding.shape[t->basis.kind == SHG_BASIS_FOURIER ? 0 : t->basis.dim];
@@ -92,19 +92,20 @@ static bool synthesise_rule(shg_call *call) {
     return true;
 }
 
-static void synthesise_forward(shg_call *call) {
+static void inverse_forward(shg_call *call) {
     shg_launch(call, &shg_kernel_synthesis, &((const transform *)call->attrs)->basis);
 }
 
-static void synthesise_vjp(shg_vjp *back) {
+static void inverse_vjp(shg_vjp *back) {
     const transform *t = back->attrs;
-    back->gx[0] = shg_analyse(back->gy[0], t->basis, t->count);
+    back->gx[0] = shg_basis_transform(back->gy[0], t->basis, t->count);
 }
 
-shg_tensor shg_synthesise(shg_tensor coefficients, shg_basis basis, const shg_sharding *field) {
+shg_tensor shg_inverse_basis_transform(shg_tensor coefficients, shg_basis basis,
+                                       const shg_sharding *field) {
     static const shg_op ops[] = {
-        {"inverse_dft_along", synthesise_rule, synthesise_forward, synthesise_vjp, .shardings = 1},
-        {"inverse_legendre", synthesise_rule, synthesise_forward, synthesise_vjp, .shardings = 1}};
+        {"inverse_dft_along", inverse_rule, inverse_forward, inverse_vjp, .shardings = 1},
+        {"inverse_legendre", inverse_rule, inverse_forward, inverse_vjp, .shardings = 1}};
     transform t = {*field, basis, 0};
     return shg_apply(&ops[basis.kind != SHG_BASIS_FOURIER], &coefficients, 1, SHG_ATTRS(t));
 }
@@ -132,7 +133,7 @@ shg_tensor shg_dft_along(shg_tensor x, int dim, int64_t modes) {
     if (!value) return shg_poison(x.ctx);
     shg_sharding field = value->sharding;
     if (!prefers_fft(&field, dim, modes))
-        return shg_analyse(x, fourier_basis(&field, dim, false), modes);
+        return shg_basis_transform(x, fourier_basis(&field, dim, false), modes);
     field = with_whole_axis(x.ctx, field, dim);
     shg_scope_begin(x.ctx);
     shg_tensor bins =
@@ -148,7 +149,7 @@ shg_tensor shg_inverse_dft_along(shg_tensor coefficients, int dim, const shg_sha
     if (shg_failed(ctx)) return shg_poison(ctx);
     int64_t modes = shg_size(coefficients, 0);
     if (!prefers_fft(field, dim, modes))
-        return shg_synthesise(coefficients, fourier_basis(field, dim, true), field);
+        return shg_inverse_basis_transform(coefficients, fourier_basis(field, dim, true), field);
     shg_sharding whole = with_whole_axis(ctx, *field, dim);
     shg_sharding planar = shg_planar_sharding(&whole, dim, modes);
     shg_scope_begin(ctx);

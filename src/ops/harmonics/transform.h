@@ -11,9 +11,10 @@
 
 /* The first `count` modes, or degrees, of `x`, as a sum pending over the ranks that split the axis.
  * kernels/harmonics/kernel.h gives the shapes. */
-shg_tensor shg_analyse(shg_tensor x, shg_basis basis, int64_t count);
+shg_tensor shg_basis_transform(shg_tensor x, shg_basis basis, int64_t count);
 /* Its adjoint, placed as `field`. */
-shg_tensor shg_synthesise(shg_tensor coefficients, shg_basis basis, const shg_sharding *field);
+shg_tensor shg_inverse_basis_transform(shg_tensor coefficients, shg_basis basis,
+                                       const shg_sharding *field);
 
 /* The first `modes` of the real FFT of a field (batch, channels, grid...) along `dim`, and the
  * inverse. They use the Fourier basis, or whole FFTs if the modes are many. */
