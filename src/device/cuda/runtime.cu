@@ -1,5 +1,6 @@
 /* The CUDA back end: one GPU and one stream, its memory, and graphs of its work. */
 #include <nvtx3/nvToolsExt.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "device/cuda/state.cuh"
@@ -38,6 +39,12 @@ size_t shg_cuda_shared_limit(const shg_device *device) {
 
 bool shg_cuda_tuned(const shg_device *device) {
     return state_of(device)->tuned;
+}
+
+void shg_cuda_count_decline(shg_device *device) {
+    if (state_of(device)->declines++ == 0)
+        fprintf(stderr, "shardgrad: cuDNN declined a convolution, so a much slower kernel runs it; "
+                        "SHG_CUDNN=1 makes this an error\n");
 }
 
 shg_cuda_handle *shg_cuda_handle_of(shg_device *device, shg_cuda_library library) {
@@ -89,6 +96,9 @@ static shg_status start(shg_device *device, shg_cuda_state *state) {
 static void cuda_close(shg_device *device) {
     shg_cuda_state *state = shg_cuda_enter(device);
     if (device->stream) cudaStreamSynchronize(shg_cuda_stream(device));
+    if (state->declines)
+        fprintf(stderr, "shardgrad: convolutions that cuDNN declined: %ld\n",
+                (long)state->declines);
     for (shg_cuda_handle &library : state->handles)
         if (library.handle) library.destroy(library.handle);
     for (cudaEvent_t event : state->slot_free)

@@ -16,6 +16,9 @@ size_t shg_cuda_shared_limit(const shg_device *device);
 /* Whether SHG_CUDA_TUNED=1 asks for tuned kernels in place of the plain ones. */
 bool shg_cuda_tuned(const shg_device *device);
 
+/* Counts a convolution that cuDNN has no method for. The first, and the total, go to stderr. */
+void shg_cuda_count_decline(shg_device *device);
+
 /* NVIDIA's libraries are not linked. Load one, which is cheap after the first time, and then call
  * it as SHG_CUDA_API(cufftDestroy)(plan). It stays loaded. */
 typedef enum { SHG_CUBLAS, SHG_CUFFT, SHG_CUDNN, SHG_NCCL, SHG_CUDA_LIBRARIES } shg_cuda_library;

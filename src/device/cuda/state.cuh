@@ -18,6 +18,7 @@ typedef struct {
     size_t shared_limit;
     char id[SHG_DEVICE_ID_BYTES];
     bool tuned, recording;
+    int64_t declines; /* by cuDNN */
     bool loaded[SHG_CUDA_LIBRARIES];
     shg_cuda_handle handles[SHG_CUDA_LIBRARIES];
     /* Uploads pass through a ring of pinned slots, so the host need not wait for the stream. */

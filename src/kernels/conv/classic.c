@@ -24,13 +24,15 @@ static void even_padding(operand *x, const shg_block *y, const shg_block *w, shg
     }
 }
 
-static bool describe(shg_classic_conv *conv, const operand *operands, const shg_conv_params *p) {
+static bool describe(shg_classic_conv *conv, const operand *operands, const shg_conv_params *p,
+                     shg_order order) {
     const shg_block *x = &operands[SHG_CONV_X].packed, *w = &operands[SHG_CONV_W].packed;
     int added = x->ndim == 3; /* a first grid axis of one cell */
     *conv = (shg_classic_conv){.pass = (int32_t)p->pass,
                                .dtype = (int32_t)x->dtype,
                                .ndim = x->ndim + added,
-                               .groups = (int32_t)(x->shape[1] / w->shape[1])};
+                               .groups = (int32_t)(x->shape[1] / w->shape[1]),
+                               .channels_first = order == SHG_ORDER_DENSE};
     for (int i = 0; i < 3; i++) {
         const shg_block *block = &operands[i].packed;
         if (shg_block_count(block) > INT32_MAX) return false;
@@ -38,9 +40,10 @@ static bool describe(shg_classic_conv *conv, const operand *operands, const shg_
         size[2] = 1;
         for (int d = 0; d < block->ndim; d++)
             size[d < 2 ? d : d + added] = (int32_t)block->shape[d];
-        step[1] = 1;
-        step[0] = size[1];
+        step[0] = conv->channels_first ? 1 : size[1];
         for (int d = conv->ndim - 1; d >= 2; step[0] *= size[d--]) step[d] = step[0];
+        step[1] = conv->channels_first ? step[0] : 1;
+        if (conv->channels_first) step[0] *= size[1];
     }
     conv->stride[0] = conv->dilation[0] = 1;
     for (int a = 0; a < x->ndim - 2; a++) {
@@ -71,10 +74,10 @@ static shg_status transfer(shg_device *device, const operand *o, bool to_library
     return device->backend->launch(device, &shg_kernel_copy, blocks, 2, NULL);
 }
 
-static shg_status pack(shg_device *device, operand *o, bool is_result) {
+static shg_status pack(shg_device *device, operand *o, shg_order order, bool is_result) {
     enum { ALIGNMENT = 16 };
-    int64_t count = shg_block_set_order(&o->packed, SHG_ORDER_CHANNELS_LAST);
-    if (!o->reshaped && shg_block_has_order(&o->given, SHG_ORDER_CHANNELS_LAST) &&
+    int64_t count = shg_block_set_order(&o->packed, order);
+    if (!o->reshaped && shg_block_has_order(&o->given, order) &&
         (uintptr_t)o->given.data % ALIGNMENT == 0)
         return SHG_OK;
     o->copy = shg_device_allocate(device, (size_t)(count * shg_dtype_size(o->given.dtype)));
@@ -83,8 +86,9 @@ static shg_status pack(shg_device *device, operand *o, bool is_result) {
     return is_result ? SHG_OK : transfer(device, o, true);
 }
 
-shg_status shg_run_classic(shg_device *device, const shg_block *blocks,
-                           const shg_conv_params *params, shg_classic_fn *library, bool *declined) {
+static shg_status run_in_order(shg_device *device, const shg_block *blocks,
+                               const shg_conv_params *params, shg_order order,
+                               shg_classic_fn *library, bool *declined) {
     operand operands[3];
     *declined = false;
     for (int i = 0, next = 2; i < 3; i++) {
@@ -97,13 +101,13 @@ shg_status shg_run_classic(shg_device *device, const shg_block *blocks,
     even_padding(&operands[SHG_CONV_X], &operands[SHG_CONV_Y].given, &operands[SHG_CONV_W].given,
                  &even);
     shg_classic_conv conv;
-    *declined = !describe(&conv, operands, &even);
+    *declined = !describe(&conv, operands, &even, order);
     if (*declined) return SHG_OK;
 
     shg_status status = SHG_OK;
     void *data[3] = {NULL};
     for (int i = 0; i < 3 && status == SHG_OK; i++) {
-        status = pack(device, &operands[i], i == (int)params->pass);
+        status = pack(device, &operands[i], order, i == (int)params->pass);
         data[i] = operands[i].packed.data;
     }
     if (status == SHG_OK) status = library(device, &conv, data, declined);
@@ -111,4 +115,12 @@ shg_status shg_run_classic(shg_device *device, const shg_block *blocks,
         status = transfer(device, &operands[params->pass], false);
     for (int i = 0; i < 3; i++) shg_device_free(device, operands[i].copy);
     return status;
+}
+
+shg_status shg_run_classic(shg_device *device, const shg_block *blocks,
+                           const shg_conv_params *params, shg_classic_fn *library, bool *declined) {
+    shg_status status =
+        run_in_order(device, blocks, params, SHG_ORDER_CHANNELS_LAST, library, declined);
+    if (status != SHG_OK || !*declined) return status;
+    return run_in_order(device, blocks, params, SHG_ORDER_DENSE, library, declined);
 }

@@ -40,9 +40,15 @@ static void finish(shg_device *device, const shg_conv_problem &p, const shg_bloc
     });
 }
 
-static bool cudnn_wanted(void) {
+static shg_status note_decline(shg_device *device, const shg_conv_problem &p, int ndim) {
     const char *choice = getenv("SHG_CUDNN");
-    return !choice || strcmp(choice, "0") != 0;
+    if (choice && strcmp(choice, "1") == 0)
+        return shg_device_fail(
+            device, SHG_ERR_DEVICE,
+            "SHG_CUDNN is 1, but cuDNN has no method for this %d-D %s convolution", ndim - 2,
+            shg_dtype_name(p.dtype));
+    shg_cuda_count_decline(device);
+    return SHG_OK;
 }
 
 extern "C" shg_status shg_cuda_conv(shg_device *device, const shg_block *blocks,
@@ -52,8 +58,10 @@ extern "C" shg_status shg_cuda_conv(shg_device *device, const shg_block *blocks,
     int64_t count = shg_block_count(blocks);
     if (count == 0) return SHG_OK;
     bool declined = true;
-    if (cudnn_wanted()) {
+    if (!shg_switched_off("SHG_CUDNN") && shg_block_count(&blocks[2]) &&
+        shg_block_count(&blocks[3])) {
         shg_status status = shg_run_classic(device, blocks, given, shg_cudnn_conv, &declined);
+        if (status == SHG_OK && declined) status = note_decline(device, p, blocks->ndim);
         if (status != SHG_OK) return status;
     }
     if (declined)

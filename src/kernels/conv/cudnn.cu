@@ -67,7 +67,8 @@ static cudnnStatus_t describe(conv_plan *plan, const shg_classic_conv *c, cudnnM
         c->step[SHG_CONV_X]);
     TRY(cudnnSetTensorNdDescriptor, plan->y, type, c->ndim, c->size[SHG_CONV_Y],
         c->step[SHG_CONV_Y]);
-    TRY(cudnnSetFilterNdDescriptor, plan->w, type, CUDNN_TENSOR_NHWC, c->ndim, c->size[SHG_CONV_W]);
+    TRY(cudnnSetFilterNdDescriptor, plan->w, type,
+        c->channels_first ? CUDNN_TENSOR_NCHW : CUDNN_TENSOR_NHWC, c->ndim, c->size[SHG_CONV_W]);
     TRY(cudnnSetConvolutionNdDescriptor, plan->conv, c->ndim - 2, c->pad, c->stride, c->dilation,
         CUDNN_CROSS_CORRELATION, type);
     TRY(cudnnSetConvolutionGroupCount, plan->conv, c->groups);
@@ -92,6 +93,8 @@ static cudnnStatus_t choose(conv_plan *plan, const shg_device *device, const shg
         if (it->status != CUDNN_STATUS_SUCCESS) continue;
         if (!device->timed_plans && it->determinism != CUDNN_DETERMINISTIC) continue;
         cudnnMathType_t math = math_for(device, c);
+        bool rounds = it->mathType != CUDNN_DEFAULT_MATH && it->mathType != CUDNN_FMA_MATH;
+        if (math == CUDNN_FMA_MATH && rounds) continue;
         if (math == CUDNN_TENSOR_OP_MATH && it->mathType == CUDNN_DEFAULT_MATH) math = it->mathType;
         TRY(cudnnSetConvolutionMathType, plan->conv, math);
         plan->algorithm = it->algo;
