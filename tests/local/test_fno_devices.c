@@ -5,6 +5,7 @@
 
 #include "base/block.h"
 #include "support/harness.h"
+#include "tensor/context.h"
 
 typedef struct {
     shg_dims shape, modes; /* the input's shape */
@@ -101,9 +102,28 @@ static void lacking_modes_may_hold_anything(void **state) {
     assert_close(shg_spectral_conv(x, spoiled), shg_spectral_conv(x, weight), 1e-6);
 }
 
+/* The head reads the unpadded corner in place. Its scratch is for a run of points. */
+static void the_head_holds_no_copy_of_its_corner(void **state) {
+    enum { WIDTH = 32, SIDE = 64, FIELD_BYTES = WIDTH * SIDE * SIDE * 4 };
+    shg_ctx *ctx = *state;
+    if (ctx->device.backend->host_memory) skip();
+    shg_tensor x =
+        computed(shg_require_grad(draw(ctx, SHG_F32, SHG_DIMS(1, SIDE, SIDE, WIDTH), 1, 1)));
+    shg_tensor up = computed(draw(ctx, SHG_F32, SHG_DIMS(8, WIDTH), 2, 1));
+    shg_tensor down = computed(draw(ctx, SHG_F32, SHG_DIMS(1, 8), 3, 1));
+    x = shg_permute(x, SHG_DIMS(0, 3, 1, 2));
+    shg_reset_counters(ctx);
+    int64_t before = shg_count(ctx, SHG_BYTES_LIVE);
+    shg_tensor y = shg_fno_head(x, up, SHG_NONE, down, SHG_NONE,
+                                SHG_OPTS(shg_fno_head_opts, .padding = SHG_DIMS(2, 3)));
+    pull_back(y, x, y);
+    assert_ok(ctx);
+    assert_in_range(shg_count(ctx, SHG_BYTES_PEAK) - before, FIELD_BYTES, 7 * FIELD_BYTES / 4);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(float32_matches_the_cpu),
-                                       CTX_TEST(lacking_modes_may_hold_anything),
-                                       cmocka_unit_test(tf32_is_close_to_it)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(float32_matches_the_cpu), CTX_TEST(lacking_modes_may_hold_anything),
+        CTX_TEST(the_head_holds_no_copy_of_its_corner), cmocka_unit_test(tf32_is_close_to_it)};
     return RUN_MPI_TESTS(tests);
 }

@@ -2,13 +2,16 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "support/fake_device.h"
 #include "support/fno_reference.h"
 #include "support/testing.h"
 
-enum { MAX_BLOCKS = 10, TRIALS = 80 };
+enum { MAX_BLOCKS = 10 };
+
+static int64_t trials = 80;
 
 typedef struct {
-    shg_device device;
+    shg_device device, host;
     uint64_t random;
 } bench;
 
@@ -35,6 +38,30 @@ static double real_at(const shg_block *block, int64_t i) {
     return shg_is_double(block->dtype) ? ((double *)block->data)[i] : ((float *)block->data)[i];
 }
 
+/* Runs a kernel on the test device, with blocks that are on the host. */
+static void launch(bench *b, const shg_kernel *kernel, const shg_block *blocks, int count,
+                   const void *params) {
+    shg_device *device = &b->device;
+    shg_block moved[MAX_BLOCKS] = {0};
+    shg_buffer *buffers[MAX_BLOCKS] = {0};
+    size_t bytes[MAX_BLOCKS] = {0};
+    for (int i = 0; i < count; i++) {
+        moved[i] = blocks[i];
+        if (device->backend->host_memory || !blocks[i].data) continue;
+        bytes[i] = (size_t)(shg_block_count(&blocks[i]) * shg_dtype_size(blocks[i].dtype));
+        buffers[i] = shg_device_allocate(device, bytes[i]);
+        assert_non_null(buffers[i]);
+        moved[i].data = buffers[i]->data;
+        device->backend->upload(device, moved[i].data, blocks[i].data, bytes[i]);
+    }
+    if (device->backend->launch(device, kernel, moved, count, params) != SHG_OK)
+        fail_msg("%s", device->why);
+    for (int i = 0; i < count; i++) {
+        if (buffers[i]) device->backend->download(device, blocks[i].data, moved[i].data, bytes[i]);
+        shg_device_free(device, buffers[i]);
+    }
+}
+
 /* Runs both kernels on random data, in either precision. Blocks are allocated exactly, for a
  * sanitizer to guard. */
 static void compare(bench *b, const shg_kernel *kernel, shg_kernel_fn *reference, shg_block *blocks,
@@ -58,9 +85,9 @@ static void compare(bench *b, const shg_kernel *kernel, shg_kernel_fn *reference
         if (i < outputs && reals) wanted[i].data = calloc((size_t)reals, size);
     }
     b->device.threads = (int)draw(b, 1, 4);
-    assert_int_equal(kernel->cpu[b->device.isa](&b->device, blocks, params), SHG_OK);
+    launch(b, kernel, blocks, count, params);
     b->device.threads = 1;
-    assert_int_equal(reference(&b->device, wanted, params), SHG_OK);
+    assert_int_equal(reference(&b->host, wanted, params), SHG_OK);
     for (int i = 0; i < outputs; i++) {
         double error = 0, norm = 100;
         for (int64_t j = 0; j < reals_in(&blocks[i]); j++) {
@@ -116,7 +143,7 @@ static shg_block sometimes(bench *b, shg_block block) {
 
 static void test_truncated_dft(void **state) {
     bench *b = *state;
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int trial = 0; trial < trials; trial++) {
         scene s = draw_scene(b);
         int64_t channels = draw_channels(b);
         shg_block blocks[] = {with_channels(s.modes, channels), with_channels(s.field, channels)};
@@ -126,7 +153,7 @@ static void test_truncated_dft(void **state) {
 
 static void test_block(void **state) {
     bench *b = *state;
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int trial = 0; trial < trials; trial++) {
         scene s = draw_scene(b);
         int64_t ins = draw_channels(b), outs = draw_channels(b);
         shg_block blocks[5] = {with_channels(s.field, outs),
@@ -142,7 +169,7 @@ static void test_block(void **state) {
 
 static void test_block_grad(void **state) {
     bench *b = *state;
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int trial = 0; trial < trials; trial++) {
         scene s = draw_scene(b);
         int64_t ins = draw_channels(b), outs = draw_channels(b);
         shg_block x = with_channels(s.field, ins), weight = dense(SHG_DIMS(outs, ins));
@@ -160,7 +187,7 @@ static void test_block_grad(void **state) {
 
 static void test_head(void **state) {
     bench *b = *state;
-    for (int trial = 0; trial < TRIALS / 2; trial++) {
+    for (int trial = 0; trial < trials / 2; trial++) {
         shg_block corner = draw_scene(b).field, x = corner;
         for (int d = 2; trial % 2 && d < x.ndim; d++) x.shape[d] += draw(b, 0, 2);
         int64_t width = draw_channels(b), hidden = draw_channels(b),
@@ -179,7 +206,7 @@ static void test_head(void **state) {
 
 static void test_mix(void **state) {
     bench *b = *state;
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int trial = 0; trial < trials; trial++) {
         shg_mix_params params = {trial % 3};
         int64_t rows = draw_size(b, 14), columns = draw_size(b, 14), depth = draw_size(b, 20),
                 modes = draw_size(b, trial % 4 ? 40 : 700);
@@ -205,14 +232,11 @@ static void test_long_sums_do_not_drift(void **state) {
                                  [2] = shg_dense_block(&sums[1], SHG_F32, 1, shape),
                                  [3] = shg_dense_block(tenths, SHG_F32, 3, shape),
                                  [5] = shg_dense_block(ones, SHG_F32, 3, shape)};
-    assert_int_equal(
-        shg_kernel_block_grad.cpu[b->device.isa](&b->device, blocks, &(shg_spectral_params){0}),
-        SHG_OK);
+    launch(b, &shg_kernel_block_grad, blocks, 7, &(shg_spectral_params){0});
     for (int i = 0; i < 2; i++) assert_true(fabs(sums[i] / (0.1 * POINTS) - 1) < 1e-5);
     const shg_block mean[] = {shg_dense_block(sums, SHG_C64, 3, (int64_t[]){1, 1, 1}), blocks[3]};
-    assert_int_equal(shg_kernel_truncated_dft.cpu[b->device.isa](
-                         &b->device, mean, &(shg_spectral_params){{POINTS}, .inverse = true}),
-                     SHG_OK);
+    launch(b, &shg_kernel_truncated_dft, mean, 2,
+           &(shg_spectral_params){{POINTS}, .inverse = true});
     assert_true(fabs(sums[0] / 0.1 - 1) < 1e-5);
     free(ones);
     free(tenths);
@@ -220,18 +244,20 @@ static void test_long_sums_do_not_drift(void **state) {
 
 static int open_bench(void **state) {
     bench *b = *state = calloc(1, sizeof *b);
-    b->device.backend = &shg_cpu_backend;
-    b->device.threads = 1;
-    return shg_device_open(&b->device) != SHG_OK;
+    b->device = (shg_device){.backend = test_backend(), .threads = 1};
+    b->host = (shg_device){.backend = &shg_cpu_backend, .threads = 1};
+    return shg_device_open(&b->device) != SHG_OK || shg_device_open(&b->host) != SHG_OK;
 }
 
 static int close_bench(void **state) {
     shg_device_close(&((bench *)*state)->device);
+    shg_device_close(&((bench *)*state)->host);
     free(*state);
     return 0;
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc == 2) trials = strtoll(argv[1], NULL, 10);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_truncated_dft), cmocka_unit_test(test_block),
         cmocka_unit_test(test_block_grad),    cmocka_unit_test(test_head),

@@ -16,6 +16,12 @@
 
 enum { SHG_CUDA_THREADS = 256, SHG_CUDA_MAX_BLOCKS = 1 << 16 };
 
+#define SHG_TRY(call)                                                                              \
+    do {                                                                                           \
+        shg_status tried = (call);                                                                 \
+        if (tried != SHG_OK) return tried;                                                         \
+    } while (0)
+
 SHG_BEGIN_DECLS
 
 shg_kernel_fn shg_cuda_copy, shg_cuda_fill, shg_cuda_random, shg_cuda_map, shg_cuda_reduce,

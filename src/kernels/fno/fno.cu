@@ -216,58 +216,64 @@ shg_status shg_cuda_block_grad(shg_device *device, const shg_block *blocks, cons
     return shg_cuda_fused_block_grad(device, job) ? SHG_OK : shg_cuda_block_grad_rows(device, job);
 }
 
-/* The low corner of a field, and the dense (points, channels) matrix that stands for it. */
-class corner {
-  public:
-    explicit corner(shg_device *owner) : device(owner), scratch(owner) {}
+static shg_corner corner_of(const shg_block &field, const shg_block &part) {
+    int last = field.ndim - 1;
+    int64_t points = points_of(part);
+    shg_corner corner = {1, points, {1, 1}, {points, 1, 1}};
+    if (points == points_of(field) || points == 0) return corner;
+    corner.points = part.shape[last];
+    corner.rows = points / corner.points;
+    for (int d = last; d >= 2; d--) corner.outer[last - d] = field.shape[d];
+    for (int d = last - 1; d >= 2; d--) corner.inner[last - 1 - d] = part.shape[d];
+    return corner;
+}
 
-    bool cover(const shg_block &field, const shg_block &model, shg_block *matrix) {
-        part = field;
-        for (int d = 2; d < field.ndim; d++) part.shape[d] = model.shape[d];
-        copy = part;
-        cropped = shg_block_count(&part) < shg_block_count(&field);
-        if (cropped && !scratch.hold(&copy)) return false;
-        shg_block_set_order(&copy, SHG_ORDER_CHANNELS_LAST);
-        *matrix = shg_shaped(copy.data, copy.dtype, SHG_DIMS(points_of(copy), copy.shape[1]));
-        return true;
+static shg_status zero_outside(shg_device *device, shg_block field, const shg_block &part) {
+    const shg_fill_params zeros = {0, 0};
+    for (int d = 2; d < field.ndim; d++) {
+        shg_block beyond = field;
+        shg_block_narrow(&beyond, d, part.shape[d], field.shape[d] - part.shape[d], 1);
+        SHG_TRY(shg_cuda_fill(device, &beyond, &zeros));
+        field.shape[d] = part.shape[d];
     }
-    void move(bool back) const {
-        const shg_block pair[2] = {back ? part : copy, back ? copy : part};
-        if (cropped) shg_cuda_copy(device, pair, nullptr);
-    }
-    bool cropped = false;
-
-  private:
-    shg_device *device;
-    shg_cuda_scratch scratch;
-    shg_block part, copy;
-};
+    return SHG_OK;
+}
 
 static shg_block as_points(const shg_block &field) {
     return shg_shaped(field.data, field.dtype, SHG_DIMS(points_of(field), field.shape[1]));
 }
 
 shg_status shg_cuda_head(shg_device *device, const shg_block *blocks, const void *) {
-    shg_head_job job = {{}, blocks[2], blocks[3], blocks[4], blocks[5], as_points(blocks[0]),
-                        {}, {},        {},        {},        {}};
-    corner x(device);
-    if (!x.cover(blocks[1], blocks[0], &job.x)) return SHG_ERR_MEMORY;
-    x.move(false);
+    shg_head_job job = {corner_of(blocks[1], blocks[0]),
+                        as_points(blocks[1]),
+                        blocks[2],
+                        blocks[3],
+                        blocks[4],
+                        blocks[5],
+                        as_points(blocks[0]),
+                        {},
+                        {},
+                        {},
+                        {},
+                        {}};
     return shg_cuda_fused_head(device, job) ? SHG_OK : shg_cuda_head_points(device, job);
 }
 
 shg_status shg_cuda_head_grad(shg_device *device, const shg_block *blocks, const void *) {
-    shg_head_job job = {{}, blocks[7], blocks[8], blocks[9], {},       as_points(blocks[5]),
-                        {}, blocks[1], blocks[2], blocks[3], blocks[4]};
-    corner x(device), gx(device);
-    if (!x.cover(blocks[6], blocks[5], &job.x) || !gx.cover(blocks[0], blocks[5], &job.gx))
-        return SHG_ERR_MEMORY;
-    x.move(false);
-    if (!shg_cuda_fused_head_grad(device, job)) SHG_TRY(shg_cuda_head_grad_points(device, job));
-    const shg_fill_params zeros = {0, 0};
-    if (gx.cropped) shg_cuda_fill(device, &blocks[0], &zeros);
-    gx.move(true);
-    return SHG_OK;
+    shg_head_job job = {corner_of(blocks[6], blocks[5]),
+                        as_points(blocks[6]),
+                        blocks[7],
+                        blocks[8],
+                        blocks[9],
+                        {},
+                        as_points(blocks[5]),
+                        as_points(blocks[0]),
+                        blocks[1],
+                        blocks[2],
+                        blocks[3],
+                        blocks[4]};
+    SHG_TRY(zero_outside(device, blocks[0], blocks[5]));
+    return shg_cuda_fused_head_grad(device, job) ? SHG_OK : shg_cuda_head_grad_points(device, job);
 }
 
 /* A thread takes one mode of a few rows in one column, so neighbours read neighbours. */

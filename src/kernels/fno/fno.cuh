@@ -8,12 +8,6 @@
 #include "kernels/cuda/launch.cuh"
 #include "kernels/fno/kernel.h"
 
-#define SHG_TRY(call)                                                                              \
-    do {                                                                                           \
-        shg_status tried = (call);                                                                 \
-        if (tried != SHG_OK) return tried;                                                         \
-    } while (0)
-
 /* The operands of a block and of its gradient. Fields are (rows, points, channels), and `basis` is
  * (rows, points, 2 * modes) with a row stride of zero. Those absent have no axes. */
 struct shg_rows_job {
@@ -23,8 +17,22 @@ struct shg_rows_job {
     bool gelu;
 };
 
-/* The head's. Fields are (points, channels). */
+/* The low corner of a field, as rows of neighbouring points. A whole field is one row. */
+struct shg_corner {
+    int64_t rows, points;
+    int64_t inner[SHG_MAX_GRID - 1], outer[SHG_MAX_GRID]; /* the grid's sizes, the last first */
+
+    /* Where a row starts among the field's points. */
+    __device__ int64_t start(int64_t row) const {
+        int64_t plane = row / inner[0];
+        return ((plane / inner[1] * outer[2] + plane % inner[1]) * outer[1] + row % inner[0]) *
+               outer[0];
+    }
+};
+
+/* The head's. Fields are (points, channels). y has only the points of the others' corner. */
 struct shg_head_job {
+    shg_corner corner;
     shg_block x, w1, b1, w2, b2, y; /* for a gradient, y is gy */
     shg_block gx, gw1, gb1, gw2, gb2;
 };

@@ -3,6 +3,7 @@
 
 struct head_plan {
     shg_runs runs;
+    shg_corner corner;
     int inputs, hidden, outputs;
     float *x, *w1, *b1, *w2, *b2, *y, *gx;
     float *gw1, *gb1, *gw2, *gb2; /* a share for each thread block */
@@ -10,6 +11,11 @@ struct head_plan {
         shg_tile x, w1, h, w2, y, gh, gx, gw1, gb1, gw2, gb2;
     } tiles;
 };
+
+/* Where a run starts in x and gx. */
+static __device__ int64_t place_of(const head_plan &p, shg_run_of_points run) {
+    return (p.corner.start(run.row) + run.first) * p.inputs;
+}
 
 static __device__ float hidden_at(const head_plan &p, int r, int c) {
     return p.tiles.h(r, c) + (p.b1 && c < p.hidden ? p.b1[c] : 0);
@@ -22,7 +28,7 @@ static __global__ void __launch_bounds__(SHG_TILE_THREADS)
     shg_tile_load(p.tiles.w2, p.w2, p.outputs, p.hidden);
     for (int64_t i = blockIdx.x; i < p.runs.count(); i += gridDim.x) {
         shg_run_of_points run = p.runs[i];
-        shg_tile_load(p.tiles.x, p.x + run.start * p.inputs, run.count, p.inputs);
+        shg_tile_load(p.tiles.x, p.x + place_of(p, run), run.count, p.inputs);
         __syncthreads();
         shg_tile_product<tf32, false, true>(p.tiles.h, p.tiles.x, p.tiles.w1, false);
         __syncthreads();
@@ -50,7 +56,7 @@ static __global__ void __launch_bounds__(SHG_TILE_THREADS)
     shg_tile_load(p.tiles.gb2, nullptr, 0, 0);
     for (int64_t i = blockIdx.x; i < p.runs.count(); i += gridDim.x) {
         shg_run_of_points run = p.runs[i];
-        shg_tile_load(p.tiles.x, p.x + run.start * p.inputs, run.count, p.inputs);
+        shg_tile_load(p.tiles.x, p.x + place_of(p, run), run.count, p.inputs);
         shg_tile_load(p.tiles.y, p.y + run.start * p.outputs, run.count, p.outputs);
         __syncthreads();
         shg_tile_product<tf32, false, true>(p.tiles.h, p.tiles.x, p.tiles.w1, false);
@@ -68,7 +74,7 @@ static __global__ void __launch_bounds__(SHG_TILE_THREADS)
         shg_tile_sum_rows(p.tiles.gb1, p.tiles.gh);
         shg_tile_sum_rows(p.tiles.gb2, p.tiles.y);
         __syncthreads();
-        shg_tile_store(p.tiles.gx, p.gx + run.start * p.inputs, run.count, p.inputs);
+        shg_tile_store(p.tiles.gx, p.gx + place_of(p, run), run.count, p.inputs);
     }
     int64_t share = blockIdx.x;
     shg_tile_store(p.tiles.gw1, p.gw1 + share * p.hidden * p.inputs, p.hidden, p.inputs);
@@ -78,9 +84,12 @@ static __global__ void __launch_bounds__(SHG_TILE_THREADS)
 }
 
 static bool plan_head(shg_device *device, const shg_head_job &job, bool gradient, head_plan *p) {
-    if (!shg_may_fuse(device, job.x) || !shg_may_fuse(device, job.w2)) return false;
+    if (!shg_may_fuse(device, job.x) || !shg_may_fuse(device, job.y) ||
+        !shg_may_fuse(device, job.w2))
+        return false;
     int64_t inputs = job.x.shape[1], hidden = job.w1.shape[0], outputs = job.y.shape[1];
     *p = {{},
+          job.corner,
           (int)inputs,
           (int)hidden,
           (int)outputs,
@@ -96,7 +105,7 @@ static bool plan_head(shg_device *device, const shg_head_job &job, bool gradient
           nullptr,
           nullptr,
           {}};
-    return shg_cut_runs(device, 1, job.x.shape[0], &p->runs, [&](int length) {
+    return shg_cut_runs(device, job.corner.rows, job.corner.points, &p->runs, [&](int length) {
         shg_tile_space space;
         p->tiles.x = space.add(length, inputs);
         p->tiles.w1 = space.add(hidden, inputs);

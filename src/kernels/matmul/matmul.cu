@@ -6,6 +6,7 @@
 #include "kernels/reduce/kernel.h"
 
 enum { WORKSPACE_BYTES = 32 << 20, MAX_UNSUMMED_BYTES = 256 << 20 };
+enum { BLAS_TILE = 64, SHORTEST_PART = 512, FEWEST_PARTS = 4, MAX_PARTS_BYTES = 32 << 20 };
 
 struct blas {
     cublasHandle_t handle;
@@ -127,6 +128,57 @@ static bool make_suitable(shg_device *device, shg_block *block, shg_cuda_scratch
     return true;
 }
 
+/* The length of the parts that a long sum is split into, or 0 if the outputs alone fill the GPU.
+ * cuBLAS does not promise to split it. `each` holds one result for each batch. */
+static int64_t part_length(const shg_device *device, const shg_block &each, int64_t depth) {
+    int64_t rows = each.shape[each.ndim - 2], cols = each.shape[each.ndim - 1];
+    int64_t tiles = shg_product(each.shape, each.ndim - 2) * shg_ceil_div(rows, BLAS_TILE) *
+                    shg_ceil_div(cols, BLAS_TILE);
+    if (each.ndim == SHG_MAX_DIMS || tiles > shg_cuda_processors(device)) return 0;
+    int64_t most_parts =
+        1 + MAX_PARTS_BYTES / (shg_block_count(&each) * shg_dtype_size(each.dtype));
+    int64_t length = shg_round_up(shg_ceil_div(depth, most_parts), SHORTEST_PART);
+    return depth >= FEWEST_PARTS * length ? length : 0;
+}
+
+static shg_block with_first_axis(const shg_block &block, int64_t size, int64_t stride) {
+    shg_block longer = block;
+    longer.ndim++;
+    longer.shape[0] = size;
+    longer.strides[0] = stride;
+    memcpy(longer.shape + 1, block.shape, (size_t)block.ndim * sizeof *block.shape);
+    memcpy(longer.strides + 1, block.strides, (size_t)block.ndim * sizeof *block.strides);
+    return longer;
+}
+
+/* The whole parts of axis `dim` along a new first axis. `block` keeps what is left over. */
+static shg_block take_parts(shg_block *block, int dim, int64_t length) {
+    int64_t parts = block->shape[dim] / length;
+    shg_block taken = with_first_axis(*block, parts, length * block->strides[dim]);
+    taken.shape[dim + 1] = length;
+    shg_block_narrow(block, dim, parts * length, block->shape[dim] % length, 1);
+    return taken;
+}
+
+/* Multiplies the parts side by side, and sums them in a fixed order. */
+static shg_status multiply_in_parts(shg_device *device, cublasHandle_t handle, const shg_block &out,
+                                    shg_block each, shg_block a, shg_block b, int64_t length,
+                                    bool add) {
+    shg_block a_parts = take_parts(&a, a.ndim - 1, length);
+    shg_block b_parts = take_parts(&b, b.ndim - 2, length);
+    shg_block products = with_first_axis(each, a_parts.shape[0], 0), sums = out;
+    shg_cuda_scratch for_products(device), for_sums(device);
+    if (!for_products.hold(&products) || (add && !for_sums.hold(&sums))) return SHG_ERR_MEMORY;
+    SHG_TRY(multiply(device, handle, products, a_parts, b_parts, false));
+    each = shg_dense_block(products.data, each.dtype, each.ndim, each.shape);
+    if (shg_block_count(&a) > 0) SHG_TRY(multiply(device, handle, each, a, b, true));
+    const shg_block pair[2] = {with_first_axis(sums, 1, 0), products}, terms[3] = {out, out, sums};
+    const shg_reduce_params sum = {false, 1};
+    const shg_map_params plus = {SHG_MAP_ADD, 0, 0, 0};
+    SHG_TRY(shg_cuda_reduce(device, pair, &sum));
+    return add ? shg_cuda_map(device, terms, &plus) : SHG_OK;
+}
+
 shg_status shg_cuda_product(shg_device *device, shg_block out, shg_block a, shg_block b, bool add) {
     const shg_fill_params zeros = {0, 0};
     if (shg_block_count(&out) == 0) return SHG_OK;
@@ -139,9 +191,11 @@ shg_status shg_cuda_product(shg_device *device, shg_block out, shg_block a, shg_
     shg_cuda_scratch for_a(device), for_b(device), for_out(device);
     if (!make_suitable(device, &a, &for_a) || !make_suitable(device, &b, &for_b))
         return SHG_ERR_MEMORY;
-    /* Products that are to be summed run side by side, if there is room for them all. */
     shg_block pair[2] = {out, out};
     memcpy(pair[1].shape, a.shape, (size_t)(a.ndim - 2) * sizeof *a.shape);
+    if (int64_t length = part_length(device, pair[1], a.shape[a.ndim - 1]))
+        return multiply_in_parts(device, handle, out, pair[1], a, b, length, add);
+    /* Products that are to be summed run side by side, if there is room for them all. */
     if (add || shg_block_count(&pair[1]) * shg_dtype_size(out.dtype) > MAX_UNSUMMED_BYTES)
         pair[1] = out;
     if (shg_block_count(&pair[1]) == shg_block_count(&out) && suits_blas(out))
