@@ -30,8 +30,10 @@ enum { SHARED_LIMIT = 227 * 1024, USUAL_SHARED_LIMIT = 48 * 1024 };
 
 /* Aborts with the message unless the condition holds. */
 void require(bool condition, const char *message);
-/* Does the work now, or adds it to the graph that is being captured. */
+/* Adds work to the stream, or to the graph that is being captured. */
 void enqueue(std::function<void()> work);
+/* The same for work that needs other ranks. It is called until it returns true. */
+void enqueue_traffic(std::function<bool()> try_to_finish);
 void run_grid(dim3 grid, dim3 block, size_t shared_bytes, const std::function<void()> &kernel);
 size_t shared_limit_of(const void *kernel);
 /* The eight bytes that the lane `apart` from this one, by exclusive or, passes in. */

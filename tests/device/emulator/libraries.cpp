@@ -1,15 +1,12 @@
-/* The calls of cuBLAS and cuFFT that the back end makes, as their manuals define them. There is no
- * NCCL, and cuDNN declines every convolution. */
+/* The calls of cuBLAS and cuFFT that the back end makes, as their manuals define them. */
 #include <fftw3.h>
 
 #include <complex>
-#include <map>
-#include <string>
 #include <vector>
 
 #include "language.h"
+#include "symbols.h"
 
-#include "kernels/conv/cudnn.cuh"
 #include "kernels/cuda/launch.cuh"
 
 using emulator::require;
@@ -130,35 +127,33 @@ const char *status_text() {
 
 } // namespace
 
-shg_status shg_cuda_load(shg_device *device, shg_cuda_library library) {
-    return library == SHG_NCCL ? shg_device_fail(device, SHG_ERR_DEVICE, "no NCCL") : SHG_OK;
+shg_status shg_cuda_load(shg_device *, shg_cuda_library) {
+    return SHG_OK;
 }
 
 void *shg_cuda_symbol(const char *name) {
-    static const std::map<std::string, void *> symbols = {
-        {"cublasCreate_v2", (void *)succeed},
-        {"cublasDestroy_v2", (void *)succeed},
-        {"cublasSetStream_v2", (void *)succeed},
-        {"cublasSetWorkspace_v2", (void *)succeed},
-        {"cublasGetStatusString", (void *)status_text},
-        {"cublasGemmStridedBatchedEx_64", (void *)gemm},
-        {"cufftCreate", (void *)create_plan},
-        {"cufftDestroy", (void *)succeed},
-        {"cufftSetAutoAllocation", (void *)succeed},
-        {"cufftSetStream", (void *)succeed},
-        {"cufftSetWorkArea", (void *)succeed},
-        {"cufftMakePlanMany64", (void *)make_plan},
-        {"cufftExecC2C", (void *)transform<float, false, false>},
-        {"cufftExecR2C", (void *)real_transform<float, true>},
-        {"cufftExecC2R", (void *)real_transform<float, false>},
-        {"cufftExecZ2Z", (void *)transform<double, false, false>},
-        {"cufftExecD2Z", (void *)real_transform<double, true>},
-        {"cufftExecZ2D", (void *)real_transform<double, false>}};
+    static emulator::symbols symbols = {{"cublasCreate_v2", (void *)succeed},
+                                        {"cublasDestroy_v2", (void *)succeed},
+                                        {"cublasSetStream_v2", (void *)succeed},
+                                        {"cublasSetWorkspace_v2", (void *)succeed},
+                                        {"cublasGetStatusString", (void *)status_text},
+                                        {"cublasGemmStridedBatchedEx_64", (void *)gemm},
+                                        {"cufftCreate", (void *)create_plan},
+                                        {"cufftDestroy", (void *)succeed},
+                                        {"cufftSetAutoAllocation", (void *)succeed},
+                                        {"cufftSetStream", (void *)succeed},
+                                        {"cufftSetWorkArea", (void *)succeed},
+                                        {"cufftMakePlanMany64", (void *)make_plan},
+                                        {"cufftExecC2C", (void *)transform<float, false, false>},
+                                        {"cufftExecR2C", (void *)real_transform<float, true>},
+                                        {"cufftExecC2R", (void *)real_transform<float, false>},
+                                        {"cufftExecZ2Z", (void *)transform<double, false, false>},
+                                        {"cufftExecD2Z", (void *)real_transform<double, true>},
+                                        {"cufftExecZ2D", (void *)real_transform<double, false>}};
+    if (!symbols.count(name)) {
+        symbols.merge(emulator::cudnn_symbols());
+        symbols.merge(emulator::nccl_symbols());
+    }
     require(symbols.count(name), name);
     return symbols.at(name);
-}
-
-shg_status shg_cudnn_conv(shg_device *, const shg_classic_conv *, void *const *, bool *declined) {
-    *declined = true;
-    return SHG_OK;
 }
