@@ -7,6 +7,8 @@
 typedef struct {
     double step_ms, best_ms;        /* the median and the best of the bursts */
     int64_t peak_bytes, bytes_sent; /* in one step, the largest rank's */
+    double loss;                    /* of the fourth step, the first that a GPU can replay */
+    bool replayed;
 } bench_figures;
 
 /* Times steps on random data, for about `seconds`; or only the first, if `once` is set. */

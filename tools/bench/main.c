@@ -69,7 +69,8 @@ static request read_request(cli_command *command, int argc, char **argv) {
     };
     char about[LIST_SIZE] =
         "Times one step, and prints a JSON line: step_ms (the median), best_ms, and the\n"
-        "largest rank's peak_bytes and bytes_sent. The workloads are:\n\n";
+        "largest rank's peak_bytes and bytes_sent; the fourth step's loss, and whether\n"
+        "steps were replayed. The workloads are:\n\n";
     append_names(about, sizeof about);
     const cli_usage usage = {"WORKLOAD [options]", about, flags, .max_operands = 1};
     asked.workload = argv[cli_parse(command, argc, argv, &usage)];
@@ -115,8 +116,9 @@ static bench_sizes chosen_sizes(cli_command *command, bench_sizes usual, bench_s
 
 static void print_figures(const char *workload, bench_figures figures) {
     json_t *line =
-        json_pack("{ss sf sf sI sI}", "workload", workload, "step_ms", figures.step_ms, "best_ms",
-                  figures.best_ms, "peak_bytes", (json_int_t)figures.peak_bytes, "bytes_sent",
+        json_pack("{ss sf sf sI so? sb sI}", "workload", workload, "step_ms", figures.step_ms,
+                  "best_ms", figures.best_ms, "peak_bytes", (json_int_t)figures.peak_bytes, "loss",
+                  json_real(figures.loss), "replayed", figures.replayed, "bytes_sent",
                   (json_int_t)figures.bytes_sent);
     json_dumpf(line, stdout, JSON_REAL_PRECISION(6));
     printf("\n");

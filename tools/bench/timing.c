@@ -12,6 +12,7 @@ typedef struct {
     const bench_kind *kind;
     shg_optim *adam;
     shg_replay *replay;
+    double *loss; /* the latest that was read */
 } stepper;
 
 shg_dims bench_field_shape(const bench *run, int64_t channels) {
@@ -41,7 +42,9 @@ static void take_step(const stepper *steps, bool wait) {
     bench *run = steps->run;
     shg_step_begin(run->ctx);
     shg_tensor loss = shg_replay_run(steps->replay, NULL, 0);
-    if (wait) shg_item(shg_ctx_of(loss) ? loss : shg_zeros(run->ctx, SHG_F32, SHG_NO_DIMS, NULL));
+    if (wait)
+        *steps->loss =
+            shg_item(shg_ctx_of(loss) ? loss : shg_zeros(run->ctx, SHG_F32, SHG_NO_DIMS, NULL));
     if (shg_step_end(run->ctx) != SHG_OK) cli_fail(run->command, "%s", shg_error(run->ctx));
 }
 
@@ -61,6 +64,7 @@ static int by_value(const void *a, const void *b) {
 
 static void time_bursts(const stepper *steps, double seconds, bench_figures *figures) {
     int burst = (int)fmax(1, fmin(LONGEST_BURST, BURST_SECONDS / time_burst(steps, 1)));
+    figures->loss = *steps->loss;
     double *times = malloc(MAX_BURSTS * sizeof *times), spent = 0;
     if (!times) MPI_Abort(MPI_COMM_WORLD, 1);
     int count = 0;
@@ -85,7 +89,8 @@ static void count_step(const stepper *steps, bench_figures *figures) {
 }
 
 bench_figures bench_time(bench *run, const bench_kind *kind, double seconds, bool once) {
-    stepper steps = {run, kind, NULL, NULL};
+    double loss = 0;
+    stepper steps = {run, kind, NULL, NULL, &loss};
     if (kind->network) {
         run->x = random_field(run, BENCH_IN_CHANNELS);
         run->y = random_field(run, 1);
@@ -98,10 +103,12 @@ bench_figures bench_time(bench *run, const bench_kind *kind, double seconds, boo
     bench_figures figures = {0};
     if (!once) take_step(&steps, true);
     count_step(&steps, &figures);
+    figures.loss = loss;
     if (!once) {
         take_step(&steps, true);
         time_bursts(&steps, seconds, &figures);
     }
+    figures.replayed = shg_replay_count(steps.replay) > 0;
     shg_replay_free(steps.replay);
     return figures;
 }
