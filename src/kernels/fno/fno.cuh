@@ -23,10 +23,10 @@ struct shg_corner {
     int64_t inner[SHG_MAX_GRID - 1], outer[SHG_MAX_GRID]; /* the grid's sizes, the last first */
 
     /* Where a row starts among the field's points. */
-    __device__ int64_t start(int64_t row) const {
-        int64_t plane = row / inner[0];
-        return ((plane / inner[1] * outer[2] + plane % inner[1]) * outer[1] + row % inner[0]) *
-               outer[0];
+    template <typename Index> __device__ int64_t start(Index row) const {
+        Index plane = row / (Index)inner[0], sample = plane / (Index)inner[1];
+        int64_t planes_before = sample * outer[2] + (plane - sample * (Index)inner[1]);
+        return (planes_before * outer[1] + (row - plane * (Index)inner[0])) * outer[0];
     }
 };
 

@@ -1,14 +1,14 @@
 /* How the fused FNO kernels are sized and launched. Each thread block takes runs of points in turn,
- * and keeps the weights, and its share of their gradients, in shared memory. */
+ * and loads the next while it works on one. The weights stay in shared memory, and its part of
+ * their gradients in registers. */
 #ifndef SHG_KERNELS_FNO_FUSED_CUH
 #define SHG_KERNELS_FNO_FUSED_CUH
 
-#include "kernels/cuda/tiles.cuh"
+#include "kernels/cuda/tile_sums.cuh"
 #include "kernels/elementwise/scalar.h"
 #include "kernels/fno/fno.cuh"
-#include "kernels/reduce/kernel.h"
 
-enum { SHG_LONGEST_RUN = 128, SHG_BLOCKS_PER_PROCESSOR = 4 };
+enum { SHG_LONGEST_RUN = 128, SHG_BLOCKS_PER_PROCESSOR = 2 };
 
 /* Points `first` to `first + count` of one row. `start` counts the points of all rows. */
 struct shg_run_of_points {
@@ -21,8 +21,9 @@ struct shg_runs {
     int length;
     size_t shared_bytes;
 
-    __device__ shg_run_of_points operator[](int64_t index) const {
-        int64_t row = index / per_row, first = index % per_row * length;
+    /* Neighbouring runs are the same part of different rows, so they share a basis. */
+    __device__ shg_run_of_points operator[](uint32_t index) const {
+        int64_t row = index % (uint32_t)rows, first = (int64_t)(index / (uint32_t)rows) * length;
         return {row, first, row * points + first,
                 (int)(points - first < length ? points - first : length)};
     }
@@ -30,6 +31,37 @@ struct shg_runs {
         return rows * per_row;
     }
 };
+
+/* Calls start(run, buffer) one run ahead of work(run, buffer), for `count` runs. Before work(),
+ * a thread may change the elements that it loaded, in prepare(). */
+template <typename RunAt, typename Start, typename Prepare, typename Work>
+static __device__ void shg_pipeline(uint32_t count, RunAt run_at, Start start, Prepare prepare,
+                                    Work work) {
+    start(run_at(0), 0);
+    for (uint32_t i = 0; i < count; i++) {
+        shg_run_of_points run = run_at(i);
+        int buffer = (int)(i % 2);
+        shg_tile_finish_loads();
+        prepare(run, buffer);
+        __syncthreads();
+        if (i + 1 < count) start(run_at(i + 1), 1 - buffer);
+        work(run, buffer);
+    }
+}
+
+/* How many of `tasks` fall to this thread block, when the blocks take them in turn. */
+static inline __device__ uint32_t shg_own_tasks(int64_t tasks) {
+    return ((uint32_t)tasks - blockIdx.x + gridDim.x - 1) / gridDim.x;
+}
+
+template <typename Start, typename Prepare, typename Work>
+static __device__ void shg_each_run(const shg_runs &runs, Start start, Prepare prepare, Work work) {
+    auto run_at = [&](uint32_t i) { return runs[blockIdx.x + i * gridDim.x]; };
+    shg_pipeline(shg_own_tasks(runs.count()), run_at, start, prepare, work);
+}
+
+#define SHG_FUSED_KERNEL                                                                           \
+    static __global__ void __launch_bounds__(SHG_TILE_THREADS, SHG_BLOCKS_PER_PROCESSOR)
 
 static inline bool shg_may_fuse(const shg_device *device, const shg_block &field) {
     return shg_cuda_tuned(device) && field.dtype == SHG_F32 && shg_block_count(&field) > 0;
@@ -41,6 +73,8 @@ template <typename LayOut>
 static bool shg_cut_runs(const shg_device *device, int64_t rows, int64_t points, shg_runs *runs,
                          LayOut lay_out) {
     size_t limit = shg_cuda_shared_limit(device);
+    if (rows * shg_ceil_div(points, SHG_TILE_SIDE) > INT32_MAX)
+        return false; /* runs are numbered in 32 bits */
     for (int longest = SHG_LONGEST_RUN; longest >= 32; longest /= 2) {
         int64_t even = shg_ceil_div(points, shg_ceil_div(points, longest));
         int length = (int)shg_round_up(even, SHG_TILE_SIDE);
@@ -66,28 +100,33 @@ static void shg_launch_fused(shg_device *device, void (*exact)(Plan), void (*tf3
     kernel<<<blocks, SHG_TILE_THREADS, plan.runs.shared_bytes, shg_cuda_stream(device)>>>(plan);
 }
 
-/* Sums, in a fixed order, what each of `blocks` thread blocks found for a gradient. */
-static inline bool shg_sum_shares(shg_device *device, const shg_block &total, float *shares,
-                                  unsigned blocks) {
-    if (!shg_present(total)) return true;
-    int64_t count = shg_block_count(&total);
-    const shg_block pair[2] = {shg_shaped(total.data, SHG_F32, SHG_DIMS(1, count)),
-                               shg_shaped(shares, SHG_F32, SHG_DIMS(blocks, count))};
-    const shg_reduce_params sum = {false, 1};
-    return shg_cuda_reduce(device, pair, &sum) == SHG_OK;
+/* Gives each of the partial sums its memory. */
+template <int count>
+static bool shg_hold_partials(shg_cuda_scratch *scratch, shg_partials *const (&all)[count],
+                              unsigned blocks) {
+    int64_t floats = 0;
+    for (shg_partials *one : all) floats += blocks * one->per_block();
+    float *memory = scratch->take<float>(floats);
+    if (!memory) return false;
+    for (shg_partials *one : all) {
+        one->data = memory;
+        memory += blocks * one->per_block();
+    }
+    return true;
 }
 
 static inline float *shg_floats(const shg_block &block) {
     return shg_present(block) ? (float *)block.data : nullptr;
 }
 
-static __device__ float shg_fused_gelu(float x) {
-    return shg_map_real<float>(SHG_MAP_GELU, x, x, 0, 0);
+static inline __device__ float4 shg_fused_gelu(float4 x) {
+    return shg_map_four(x, x, [](float value, float) { return shg_gelu_value<float>(value); });
 }
 
 /* g times GELU's derivative at x. */
-static __device__ float shg_fused_gelu_grad(float g, float x) {
-    return shg_map_real<float>(SHG_MAP_GELU_GRAD, g, x, 0, 0);
+static inline __device__ float4 shg_fused_gelu_grad(float4 g, float4 x) {
+    return shg_map_four(g, x,
+                        [](float grad, float at) { return grad * shg_gelu_derivative<float>(at); });
 }
 
 #endif

@@ -8,96 +8,120 @@ struct block_plan {
     int inputs, outputs, width;
     bool gelu;
     float *basis, *row_modes, *x, *weight, *bias, *y, *gx;
-    float *gweight, *gbias; /* a share for each thread block */
+    shg_partials gweight, gbias;
     struct {
-        shg_tile basis, row_modes, a, weight, y, gx, gweight, gbias;
+        shg_tile basis, row_modes, a, weight, y, gx;
     } tiles;
 };
 
-static __device__ void load_input(const block_plan &p, shg_run_of_points run) {
-    const float *__restrict__ x = p.x + run.start * p.inputs;
-    shg_tile_each(p.tiles.a, [&](int r, int c) {
-        float value = r < run.count && c < p.inputs ? x[r * p.inputs + c] : 0;
-        p.tiles.a(r, c) = p.gelu ? shg_fused_gelu(value) : value;
-    });
+enum { WEIGHT_UNITS = 2 };
+
+static __device__ void start_input(const block_plan &p, shg_run_of_points run, int buffer) {
+    shg_tile_start_load(p.tiles.a.buffer(buffer), p.x + run.start * p.inputs, run.count, p.inputs);
 }
 
-static __device__ void load_basis(const block_plan &p, shg_run_of_points run) {
-    shg_tile_load(p.tiles.basis, p.basis + run.first * p.width, run.count, p.width);
+static __device__ void start_basis(const block_plan &p, shg_run_of_points run, int buffer) {
+    shg_tile_start_load(p.tiles.basis.buffer(buffer), p.basis + run.first * p.width, run.count,
+                        p.width);
 }
 
-static __device__ void load_row_modes(const block_plan &p, int64_t row, int channels) {
-    shg_tile_load(p.tiles.row_modes, p.row_modes + row * channels * p.width, channels, p.width);
+static __device__ void start_row_modes(const block_plan &p, int64_t row, int channels, int buffer) {
+    shg_tile_start_load(p.tiles.row_modes.buffer(buffer), p.row_modes + row * channels * p.width,
+                        channels, p.width);
 }
 
-template <bool tf32>
-static __global__ void __launch_bounds__(SHG_TILE_THREADS)
-    analyse(const __grid_constant__ block_plan p) {
-    for (int64_t row = blockIdx.x; row < p.runs.rows; row += gridDim.x) {
-        for (int64_t i = 0; i < p.runs.per_row; i++) {
-            shg_run_of_points run = p.runs[row * p.runs.per_row + i];
-            load_input(p, run);
-            load_basis(p, run);
+static __device__ void activate(const block_plan &p, int buffer) {
+    shg_tile a = p.tiles.a.buffer(buffer);
+    if (p.gelu)
+        shg_tile_each_four(a, [&](int r, int c) { a.four(r, c) = shg_fused_gelu(a.four(r, c)); });
+}
+
+/* The basis stays in its tile until a run starts elsewhere in its row. */
+static __device__ void prepare(const block_plan &p, shg_run_of_points run, int buffer,
+                               int64_t *basis_first) {
+    if (run.first != *basis_first) start_basis(p, run, 0);
+    *basis_first = run.first;
+    activate(p, buffer);
+    shg_tile_finish_loads();
+}
+
+template <bool tf32> SHG_FUSED_KERNEL analyse(const __grid_constant__ block_plan p) {
+    uint32_t per_row = (uint32_t)p.runs.per_row;
+    shg_pipeline(
+        shg_own_tasks(p.runs.rows) * per_row,
+        [&](uint32_t i) {
+            return p.runs[i % per_row * p.runs.rows + blockIdx.x + i / per_row * gridDim.x];
+        },
+        [&](shg_run_of_points run, int buffer) {
+            start_input(p, run, buffer);
+            start_basis(p, run, buffer);
+        },
+        [&](shg_run_of_points, int buffer) { activate(p, buffer); },
+        [&](shg_run_of_points run, int buffer) {
+            shg_tile_product<tf32, true, false>(p.tiles.row_modes, p.tiles.a.buffer(buffer),
+                                                p.tiles.basis.buffer(buffer), run.first > 0);
+            if (run.first + run.count < p.runs.points) return;
             __syncthreads();
-            shg_tile_product<tf32, true, false>(p.tiles.row_modes, p.tiles.a, p.tiles.basis, i > 0);
+            shg_tile_store(p.tiles.row_modes, p.row_modes + run.row * p.inputs * p.width, p.inputs,
+                           p.width);
+        });
+}
+
+template <bool tf32> SHG_FUSED_KERNEL forward(const __grid_constant__ block_plan p) {
+    int64_t basis_first = -1;
+    shg_tile_start_load(p.tiles.weight, p.weight, p.outputs, p.inputs);
+    shg_each_run(
+        p.runs,
+        [&](shg_run_of_points run, int buffer) {
+            start_input(p, run, buffer);
+            start_row_modes(p, run.row, p.outputs, buffer);
+        },
+        [&](shg_run_of_points run, int buffer) { prepare(p, run, buffer, &basis_first); },
+        [&](shg_run_of_points run, int buffer) {
+            shg_tile y = p.tiles.y;
+            /* Both products give each element of y to the same thread, or warp. */
+            shg_tile_product<tf32, false, true>(y, p.tiles.a.buffer(buffer), p.tiles.weight, false);
+            __syncwarp();
+            shg_tile_product<tf32, false, true>(y, p.tiles.basis, p.tiles.row_modes.buffer(buffer),
+                                                true);
             __syncthreads();
-        }
-        shg_tile_store(p.tiles.row_modes, p.row_modes + row * p.inputs * p.width, p.inputs,
-                       p.width);
-    }
+            shg_tile_store(y, p.y + run.start * p.outputs, run.count, p.outputs, [&](int r, int c) {
+                return shg_add_four(y.four(r, c), shg_read_four(p.bias, p.outputs, 0, c));
+            });
+        });
 }
 
-template <bool tf32>
-static __global__ void __launch_bounds__(SHG_TILE_THREADS)
-    forward(const __grid_constant__ block_plan p) {
-    shg_tile_load(p.tiles.weight, p.weight, p.outputs, p.inputs);
-    for (int64_t i = blockIdx.x; i < p.runs.count(); i += gridDim.x) {
-        shg_run_of_points run = p.runs[i];
-        load_input(p, run);
-        load_basis(p, run);
-        load_row_modes(p, run.row, p.outputs);
-        __syncthreads();
-        /* Both products give each element of y to the same thread, or warp. */
-        shg_tile_product<tf32, false, true>(p.tiles.y, p.tiles.a, p.tiles.weight, false);
-        __syncwarp();
-        shg_tile_product<tf32, false, true>(p.tiles.y, p.tiles.basis, p.tiles.row_modes, true);
-        __syncthreads();
-        float *y = p.y + run.start * p.outputs;
-        shg_tile_each(p.tiles.y, [&](int r, int c) {
-            if (r < run.count && c < p.outputs)
-                y[r * p.outputs + c] = p.tiles.y(r, c) + (p.bias ? p.bias[c] : 0);
+template <bool tf32> SHG_FUSED_KERNEL backward(const __grid_constant__ block_plan p) {
+    shg_outer_sum<tf32, WEIGHT_UNITS> gweight;
+    shg_row_sum gbias;
+    int64_t basis_first = -1;
+    shg_tile_start_load(p.tiles.weight, p.weight, p.outputs, p.inputs);
+    shg_each_run(
+        p.runs,
+        [&](shg_run_of_points run, int buffer) {
+            shg_tile_start_load(p.tiles.y.buffer(buffer), p.y + run.start * p.outputs, run.count,
+                                p.outputs);
+            start_input(p, run, buffer);
+            start_row_modes(p, run.row, p.inputs, buffer);
+        },
+        [&](shg_run_of_points run, int buffer) { prepare(p, run, buffer, &basis_first); },
+        [&](shg_run_of_points run, int buffer) {
+            shg_tile gy = p.tiles.y.buffer(buffer), gx = p.tiles.gx;
+            shg_tile_product<tf32, false, false>(gx, gy, p.tiles.weight, false);
+            gweight.add(p.gweight, gy, p.tiles.a.buffer(buffer));
+            gbias.add(p.gbias, gy);
+            __syncthreads();
+            shg_tile_product<tf32, false, true>(gx, p.tiles.basis, p.tiles.row_modes.buffer(buffer),
+                                                true);
+            __syncthreads();
+            int64_t at = run.start * p.inputs;
+            shg_tile_store(gx, p.gx + at, run.count, p.inputs, [&](int r, int c) {
+                float4 g = gx.four(r, c);
+                return p.gelu ? shg_fused_gelu_grad(g, shg_read_four(p.x + at, p.inputs, r, c)) : g;
+            });
         });
-    }
-}
-
-template <bool tf32>
-static __global__ void __launch_bounds__(SHG_TILE_THREADS)
-    backward(const __grid_constant__ block_plan p) {
-    shg_tile_load(p.tiles.weight, p.weight, p.outputs, p.inputs);
-    shg_tile_load(p.tiles.gweight, nullptr, 0, 0);
-    shg_tile_load(p.tiles.gbias, nullptr, 0, 0);
-    for (int64_t i = blockIdx.x; i < p.runs.count(); i += gridDim.x) {
-        shg_run_of_points run = p.runs[i];
-        shg_tile_load(p.tiles.y, p.y + run.start * p.outputs, run.count, p.outputs);
-        load_input(p, run);
-        load_basis(p, run);
-        load_row_modes(p, run.row, p.inputs);
-        __syncthreads();
-        shg_tile_product<tf32, false, false>(p.tiles.gx, p.tiles.y, p.tiles.weight, false);
-        shg_tile_product<tf32, true, false>(p.tiles.gweight, p.tiles.y, p.tiles.a, true);
-        shg_tile_sum_rows(p.tiles.gbias, p.tiles.y);
-        __syncthreads();
-        shg_tile_product<tf32, false, true>(p.tiles.gx, p.tiles.basis, p.tiles.row_modes, true);
-        __syncthreads();
-        shg_tile_each(p.tiles.gx, [&](int r, int c) {
-            if (r >= run.count || c >= p.inputs) return;
-            int64_t at = (run.start + r) * p.inputs + c;
-            p.gx[at] = p.gelu ? shg_fused_gelu_grad(p.tiles.gx(r, c), p.x[at]) : p.tiles.gx(r, c);
-        });
-    }
-    shg_tile_store(p.tiles.gweight, p.gweight + (int64_t)blockIdx.x * p.outputs * p.inputs,
-                   p.outputs, p.inputs);
-    shg_tile_store(p.tiles.gbias, p.gbias + (int64_t)blockIdx.x * p.outputs, 1, p.outputs);
+    gweight.store(p.gweight);
+    gbias.store(p.gbias);
 }
 
 static int channels_of(const shg_block &rows) {
@@ -120,20 +144,20 @@ static bool plan_block(shg_device *device, const shg_rows_job &job, const shg_bl
           shg_floats(job.bias),
           shg_floats(job.y),
           shg_floats(job.gx),
-          nullptr,
-          nullptr,
+          {},
+          {},
           {}};
     return shg_cut_runs(device, field.shape[0], field.shape[1], &p->runs, [&](int length) {
         shg_tile_space space;
-        p->tiles.basis = space.add(length, p->width);
+        bool analysis = !shg_present(job.y);
+        int64_t channels = channels_of(job.row_modes) ? job.row_modes.shape[1] : 0;
+        p->tiles.basis = analysis ? space.add_pair(length, p->width) : space.add(length, p->width);
         p->tiles.row_modes =
-            space.add(channels_of(job.row_modes) ? job.row_modes.shape[1] : 0, p->width);
-        p->tiles.a = space.add(length, !gradient || shg_present(job.gweight) ? p->inputs : 0);
+            analysis ? space.add(channels, p->width) : space.add_pair(channels, p->width);
+        p->tiles.a = space.add_pair(length, !gradient || shg_present(job.gweight) ? p->inputs : 0);
         p->tiles.weight = space.add(p->outputs, p->weight ? p->inputs : 0);
-        p->tiles.y = space.add(length, p->outputs);
+        p->tiles.y = gradient ? space.add_pair(length, p->outputs) : space.add(length, p->outputs);
         p->tiles.gx = space.add(length, channels_of(job.gx));
-        p->tiles.gweight = space.add(p->outputs, shg_present(job.gweight) ? p->inputs : 0);
-        p->tiles.gbias = space.add(1, shg_present(job.gbias) ? p->outputs : 0);
         return space.bytes();
     });
 }
@@ -160,11 +184,14 @@ bool shg_cuda_fused_block_grad(shg_device *device, const shg_rows_job &job) {
     block_plan p;
     if (!plan_block(device, job, job.y, true, &p)) return false;
     unsigned blocks = shg_fused_blocks(device, p.runs, p.runs.count());
+    p.gweight = shg_partials::of_product(p.tiles.y, p.tiles.a, shg_present(job.gweight));
+    p.gbias = shg_partials::of_rows(p.tiles.y, shg_present(job.gbias));
     shg_cuda_scratch scratch(device);
-    p.gbias = scratch.take<float>((int64_t)blocks * p.outputs * (1 + p.inputs));
-    if (!p.gbias) return false;
-    p.gweight = p.gbias + (int64_t)blocks * p.outputs;
+    if (p.gweight.per_block() > WEIGHT_UNITS * SHG_SUM_UNIT ||
+        p.gbias.per_block() > SHG_TILE_THREADS ||
+        !shg_hold_partials(&scratch, {&p.gweight, &p.gbias}, blocks))
+        return false;
     shg_launch_fused(device, backward<false>, backward<true>, blocks, p);
-    return shg_sum_shares(device, job.gweight, p.gweight, blocks) &&
-           shg_sum_shares(device, job.gbias, p.gbias, blocks);
+    return p.gweight.add_into(device, job.gweight, blocks) &&
+           p.gbias.add_into(device, job.gbias, blocks);
 }
