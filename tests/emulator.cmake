@@ -46,7 +46,8 @@ function(shg_emulate name variant ranks)
                ENVIRONMENT SHG_TEST_DEVICE=cuda ${arg_UNPARSED_ARGUMENTS})
 endfunction()
 
-foreach(test local/test_basic_kernels local/test_fno_devices mpi/test_elementwise mpi/test_reductions
+foreach(test local/test_basic_kernels local/test_fno_devices local/test_cic_kernel
+             mpi/test_elementwise mpi/test_reductions
              mpi/test_replay mpi/test_optim mpi/test_attention mpi/test_harmonics mpi/test_fusion
              device/test_libraries)
   get_filename_component(name ${test} NAME)

@@ -3,6 +3,7 @@
 
 #include "kernels/particles/kernel.h"
 #include "support/arrays.h"
+#include "support/fake_device.h"
 
 static void locates_any_position(void **state) {
     (void)state;
@@ -24,7 +25,7 @@ static void locates_any_position(void **state) {
 enum { SIDE = 11, CELLS = SIDE * SIDE * SIDE, PARTICLES = 20000 };
 
 static void paint(int threads, float *field, float *positions) {
-    shg_device device = {.backend = &shg_cpu_backend, .threads = threads};
+    shg_device device = {.backend = test_backend(), .threads = threads};
     assert_int_equal(shg_device_open(&device), SHG_OK);
     const shg_cic_axis axis = {.period = SIDE, .cells = SIDE, .whole = true};
     const shg_cic_params params = {.job = SHG_CIC_PAINT, .axes = {axis, axis, axis}};
@@ -32,7 +33,7 @@ static void paint(int threads, float *field, float *positions) {
         shg_dense_block(field, SHG_F32, 4, (int64_t[]){SIDE, SIDE, SIDE, 1}),
         shg_dense_block(positions, SHG_F32, 2, (int64_t[]){PARTICLES, 3})};
     memset(field, 0, CELLS * sizeof *field);
-    assert_int_equal(shg_kernel_cic.cpu[device.isa](&device, blocks, &params), SHG_OK);
+    launch_from_host(&device, &shg_kernel_cic, blocks, 3, &params);
     shg_device_close(&device);
 }
 

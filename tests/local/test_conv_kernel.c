@@ -3,7 +3,8 @@
 
 #include "kernels/conv/classic.h"
 #include "kernels/conv/reference.h"
-#include "support/testing.h"
+#include "support/arrays.h"
+#include "support/fake_device.h"
 
 typedef struct {
     shg_dtype dtype;
@@ -47,9 +48,8 @@ static void free_blocks(shg_block *blocks) {
     for (int i = 0; i < SHG_CONV_BLOCKS; i++) free(blocks[i].data);
 }
 
-static shg_status run_tuned(shg_device *device, const shg_block *blocks,
-                            const shg_conv_params *params) {
-    return device->backend->launch(device, &shg_kernel_conv, blocks, SHG_CONV_BLOCKS, params);
+static void run_tuned(shg_device *device, const shg_block *blocks, const shg_conv_params *params) {
+    launch_from_host(device, &shg_kernel_conv, blocks, SHG_CONV_BLOCKS, params);
 }
 
 static void run_plain(const shg_block *blocks, const shg_conv_params *params) {
@@ -90,7 +90,7 @@ static void check_results(const conv_case *c, const shg_block *blocks) {
 static void check_tuned(shg_device *device, const conv_case *c) {
     shg_block blocks[SHG_CONV_BLOCKS];
     make_blocks(c, blocks, true);
-    assert_int_equal(run_tuned(device, blocks, &c->params), SHG_OK);
+    run_tuned(device, blocks, &c->params);
     check_results(c, blocks);
     free_blocks(blocks);
 }
@@ -171,7 +171,7 @@ static void a_nan_reaches_only_the_outputs_that_read_it(void **state) {
         shg_block blocks[SHG_CONV_BLOCKS];
         make_blocks(&c, blocks, true);
         shg_conv_put(&(shg_conv_problem){.dtype = c.dtype}, blocks[2].data, 0, NAN);
-        assert_int_equal(run_tuned(*state, blocks, &c.params), SHG_OK);
+        run_tuned(*state, blocks, &c.params);
         check_results(&c, blocks);
         free_blocks(blocks);
     }
@@ -213,7 +213,7 @@ static void a_huge_cell_spoils_only_the_outputs_that_read_it(void **state) {
         /* An infinite weight or y would meet zero padding, which the definition skips. */
         double size = sizes[i / 9 == 0 && c.params.pass != SHG_CONV_BACKWARD_DATA ? i % 4 : i % 2];
         shg_conv_put(&(shg_conv_problem){.dtype = c.dtype}, spiked->data, at, size);
-        assert_int_equal(run_tuned(*state, blocks, &c.params), SHG_OK);
+        run_tuned(*state, blocks, &c.params);
         check_each_element(&c, blocks, 1e-5);
         free_blocks(blocks);
     }
@@ -237,7 +237,7 @@ static void a_laplacian_of_kelvins_is_within_the_stated_bound(void **state) {
         float *y = blocks[0].data, *x = blocks[2].data, *w = blocks[3].data;
         for (int i = 0; i < 8 * 34 * 34; i++) x[i] = 288 + 5 * x[i];
         for (int i = 0; i < 8 * 8 * 9; i++) w[i] = i / 72 == i / 9 % 8 ? stencils[s][i % 9] : 0;
-        assert_int_equal(run_tuned(*state, blocks, &c.params), SHG_OK);
+        run_tuned(*state, blocks, &c.params);
         shg_conv_problem p = shg_conv_problem_of(blocks, &c.params);
         for (int i = 0; i < 8 * 32 * 32; i++)
             assert_true(fabs(y[i] - shg_conv_sum(&p, i)) < (s == 0 ? 5e-5 : 3e-7 * 6 * 293));
@@ -308,10 +308,12 @@ static shg_status stand_in(shg_device *device, const shg_classic_conv *conv, voi
         }
         assert_true(shg_block_has_order(block, SHG_ORDER_CHANNELS_LAST));
     }
-    return run_tuned(device, blocks, &params);
+    run_tuned(device, blocks, &params);
+    return SHG_OK;
 }
 
 static void classic_descriptors_describe_the_same_convolution(void **state) {
+    if (!((shg_device *)*state)->backend->host_memory) skip();
     for (int i = 0; i < 300; i++) {
         conv_case c = random_case(i);
         c.params.gelu = false;
@@ -327,7 +329,8 @@ static void classic_descriptors_describe_the_same_convolution(void **state) {
 }
 
 static int open_device(void **state) {
-    static shg_device device = {.backend = &shg_cpu_backend, .threads = 3};
+    static shg_device device = {.threads = 3};
+    device.backend = test_backend();
     *state = &device;
     return shg_device_open(&device) != SHG_OK;
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "support/arrays.h"
 #include "support/fake_device.h"
 #include "support/fno_reference.h"
 #include "support/testing.h"
@@ -38,30 +39,6 @@ static double real_at(const shg_block *block, int64_t i) {
     return shg_is_double(block->dtype) ? ((double *)block->data)[i] : ((float *)block->data)[i];
 }
 
-/* Runs a kernel on the test device, with blocks that are on the host. */
-static void launch(bench *b, const shg_kernel *kernel, const shg_block *blocks, int count,
-                   const void *params) {
-    shg_device *device = &b->device;
-    shg_block moved[MAX_BLOCKS] = {0};
-    shg_buffer *buffers[MAX_BLOCKS] = {0};
-    size_t bytes[MAX_BLOCKS] = {0};
-    for (int i = 0; i < count; i++) {
-        moved[i] = blocks[i];
-        if (device->backend->host_memory || !blocks[i].data) continue;
-        bytes[i] = (size_t)(shg_block_count(&blocks[i]) * shg_dtype_size(blocks[i].dtype));
-        buffers[i] = shg_device_allocate(device, bytes[i]);
-        assert_non_null(buffers[i]);
-        moved[i].data = buffers[i]->data;
-        device->backend->upload(device, moved[i].data, blocks[i].data, bytes[i]);
-    }
-    if (device->backend->launch(device, kernel, moved, count, params) != SHG_OK)
-        fail_msg("%s", device->why);
-    for (int i = 0; i < count; i++) {
-        if (buffers[i]) device->backend->download(device, blocks[i].data, moved[i].data, bytes[i]);
-        shg_device_free(device, buffers[i]);
-    }
-}
-
 /* Runs both kernels on random data, in either precision. Blocks are allocated exactly, for a
  * sanitizer to guard. */
 static void compare(bench *b, const shg_kernel *kernel, shg_kernel_fn *reference, shg_block *blocks,
@@ -85,7 +62,7 @@ static void compare(bench *b, const shg_kernel *kernel, shg_kernel_fn *reference
         if (i < outputs && reals) wanted[i].data = calloc((size_t)reals, size);
     }
     b->device.threads = (int)draw(b, 1, 4);
-    launch(b, kernel, blocks, count, params);
+    launch_from_host(&b->device, kernel, blocks, count, params);
     b->device.threads = 1;
     assert_int_equal(reference(&b->host, wanted, params), SHG_OK);
     for (int i = 0; i < outputs; i++) {
@@ -232,11 +209,11 @@ static void test_long_sums_do_not_drift(void **state) {
                                  [2] = shg_dense_block(&sums[1], SHG_F32, 1, shape),
                                  [3] = shg_dense_block(tenths, SHG_F32, 3, shape),
                                  [5] = shg_dense_block(ones, SHG_F32, 3, shape)};
-    launch(b, &shg_kernel_block_grad, blocks, 7, &(shg_spectral_params){0});
+    launch_from_host(&b->device, &shg_kernel_block_grad, blocks, 7, &(shg_spectral_params){0});
     for (int i = 0; i < 2; i++) assert_true(fabs(sums[i] / (0.1 * POINTS) - 1) < 1e-5);
     const shg_block mean[] = {shg_dense_block(sums, SHG_C64, 3, (int64_t[]){1, 1, 1}), blocks[3]};
-    launch(b, &shg_kernel_truncated_dft, mean, 2,
-           &(shg_spectral_params){{POINTS}, .inverse = true});
+    launch_from_host(&b->device, &shg_kernel_truncated_dft, mean, 2,
+                     &(shg_spectral_params){{POINTS}, .inverse = true});
     assert_true(fabs(sums[0] / 0.1 - 1) < 1e-5);
     free(ones);
     free(tenths);

@@ -132,6 +132,28 @@ void run_kernel(rig *r, const shg_kernel *kernel, array *xs, int count, const vo
     for (int i = 0; i < count; i++) shg_device_free(device, buffers[i]);
 }
 
+void launch_from_host(shg_device *device, const shg_kernel *kernel, const shg_block *blocks,
+                      int count, const void *params) {
+    shg_block moved[MAX_BLOCKS] = {0};
+    shg_buffer *buffers[MAX_BLOCKS] = {0};
+    size_t bytes[MAX_BLOCKS] = {0};
+    for (int i = 0; i < count; i++) {
+        moved[i] = blocks[i];
+        if (device->backend->host_memory || !blocks[i].data) continue;
+        bytes[i] = (size_t)(shg_block_count(&blocks[i]) * shg_dtype_size(blocks[i].dtype));
+        buffers[i] = shg_device_allocate(device, bytes[i]);
+        assert_non_null(buffers[i]);
+        moved[i].data = buffers[i]->data;
+        device->backend->upload(device, moved[i].data, blocks[i].data, bytes[i]);
+    }
+    if (device->backend->launch(device, kernel, moved, count, params) != SHG_OK)
+        fail_msg("%s", device->why);
+    for (int i = 0; i < count; i++) {
+        if (buffers[i]) device->backend->download(device, blocks[i].data, moved[i].data, bytes[i]);
+        shg_device_free(device, buffers[i]);
+    }
+}
+
 pair element(const array *x, int64_t index) {
     double parts[2] = {0};
     shg_convert(parts, SHG_C128, 0, address_of(x, index), x->block.dtype, 0);

@@ -40,6 +40,10 @@ void free_arrays(array *xs, int count);
  * between that one's elements has changed. */
 void run_kernel(rig *r, const shg_kernel *kernel, array *xs, int count, const void *params);
 
+/* The same for blocks that have no gaps, on any device. All of them come back. */
+void launch_from_host(shg_device *device, const shg_kernel *kernel, const shg_block *blocks,
+                      int count, const void *params);
+
 /* By row-major index. The error allowed is tolerance * (1 + |want|). */
 pair element(const array *x, int64_t index);
 void expect_element(const array *x, int64_t index, pair want, double tolerance);
