@@ -34,12 +34,12 @@ SHG_END_DECLS
 
 /* With its last two axes swapped. */
 static inline shg_block shg_transposed(const shg_block &block) {
-    shg_block turned = block;
+    shg_block transposed = block;
     for (int d = block.ndim - 2, other = d + 1; d < block.ndim; d++, other--) {
-        turned.shape[d] = block.shape[other];
-        turned.strides[d] = block.strides[other];
+        transposed.shape[d] = block.shape[other];
+        transposed.strides[d] = block.strides[other];
     }
-    return turned;
+    return transposed;
 }
 
 /* Pooled memory for the launches in one scope. take() gives null if it ran out, cause noted. */

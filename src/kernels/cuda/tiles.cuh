@@ -162,49 +162,49 @@ static __device__ void shg_tile_fetch(float (&part)[4][4], shg_tile tile, int gr
     }
 }
 
-template <bool turn_a, bool turn_b>
+template <bool transpose_a, bool transpose_b>
 static __device__ void shg_tile_exact(shg_tile out, shg_tile a, shg_tile b, bool add) {
-    int down = out.rows / 4, across = out.cols / 4, depth = turn_a ? a.rows : a.cols;
+    int down = out.rows / 4, across = out.cols / 4, depth = transpose_a ? a.rows : a.cols;
     for (int task = threadIdx.x; task < down * across; task += SHG_TILE_THREADS) {
         int row = task / across, col = task % across;
         float sums[4][4] = {}, x[4][4], y[4][4];
         for (int k = 0; k < depth; k += 4) {
-            shg_tile_fetch<turn_a>(x, a, row, down, k);
-            shg_tile_fetch<!turn_b>(y, b, col, across, k);
+            shg_tile_fetch<transpose_a>(x, a, row, down, k);
+            shg_tile_fetch<!transpose_b>(y, b, col, across, k);
 #pragma unroll
             for (int n = 0; n < 64; n++)
                 sums[n / 4 % 4][n % 4] += x[n / 4 % 4][n / 16] * y[n % 4][n / 16];
         }
 #pragma unroll
         for (int n = 0; n < 16; n++) {
-            float &to = out(shg_tile_line<turn_a>(row, n / 4, down),
-                            shg_tile_line<!turn_b>(col, n % 4, across));
+            float &to = out(shg_tile_line<transpose_a>(row, n / 4, down),
+                            shg_tile_line<!transpose_b>(col, n % 4, across));
             to = add ? to + sums[n / 4][n % 4] : sums[n / 4][n % 4];
         }
     }
 }
 
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
-template <bool turned> struct shg_tile_order { using type = nvcuda::wmma::row_major; };
+template <bool transposed> struct shg_tile_order { using type = nvcuda::wmma::row_major; };
 template <> struct shg_tile_order<true> { using type = nvcuda::wmma::col_major; };
 
 /* Adds terms k to k + 8 of the 16 x 16 square of a b that starts at (row, col). */
-template <bool turn_a, bool turn_b, typename Sums>
+template <bool transpose_a, bool transpose_b, typename Sums>
 static __device__ void shg_tile_mma(Sums &sums, shg_tile a, shg_tile b, int row, int col, int k) {
     using namespace nvcuda::wmma;
-    fragment<matrix_a, 16, 16, 8, precision::tf32, typename shg_tile_order<turn_a>::type> x;
-    fragment<matrix_b, 16, 16, 8, precision::tf32, typename shg_tile_order<turn_b>::type> y;
-    load_matrix_sync(x, turn_a ? &a(k, row) : &a(row, k), a.step());
-    load_matrix_sync(y, turn_b ? &b(col, k) : &b(k, col), b.step());
+    fragment<matrix_a, 16, 16, 8, precision::tf32, typename shg_tile_order<transpose_a>::type> x;
+    fragment<matrix_b, 16, 16, 8, precision::tf32, typename shg_tile_order<transpose_b>::type> y;
+    load_matrix_sync(x, transpose_a ? &a(k, row) : &a(row, k), a.step());
+    load_matrix_sync(y, transpose_b ? &b(col, k) : &b(k, col), b.step());
     for (int i = 0; i < x.num_elements; i++) x.x[i] = __float_to_tf32(x.x[i]);
     for (int i = 0; i < y.num_elements; i++) y.x[i] = __float_to_tf32(y.x[i]);
     mma_sync(sums, x, y, sums);
 }
 
-template <bool turn_a, bool turn_b>
+template <bool transpose_a, bool transpose_b>
 static __device__ void shg_tile_tf32(shg_tile out, shg_tile a, shg_tile b, bool add) {
     using namespace nvcuda::wmma;
-    int across = out.cols / 16, depth = turn_a ? a.rows : a.cols;
+    int across = out.cols / 16, depth = transpose_a ? a.rows : a.cols;
     for (int task = threadIdx.x / 32; task < out.rows / 16 * across;
          task += SHG_TILE_THREADS / 32) {
         int row = task / across * 16, col = task % across * 16;
@@ -213,7 +213,8 @@ static __device__ void shg_tile_tf32(shg_tile out, shg_tile a, shg_tile b, bool 
             load_matrix_sync(sums, &out(row, col), out.step(), mem_row_major);
         else
             fill_fragment(sums, 0.0F);
-        for (int k = 0; k < depth; k += 8) shg_tile_mma<turn_a, turn_b>(sums, a, b, row, col, k);
+        for (int k = 0; k < depth; k += 8)
+            shg_tile_mma<transpose_a, transpose_b>(sums, a, b, row, col, k);
         store_matrix_sync(&out(row, col), sums, out.step(), mem_row_major);
     }
 }
@@ -222,12 +223,12 @@ static __device__ void shg_tile_tf32(shg_tile out, shg_tile a, shg_tile b, bool 
 #endif
 
 /* out = a b, or out += a b, with either operand transposed. TF32 uses the tensor cores. */
-template <bool tf32, bool turn_a, bool turn_b>
+template <bool tf32, bool transpose_a, bool transpose_b>
 static __device__ void shg_tile_product(shg_tile out, shg_tile a, shg_tile b, bool add) {
     if (tf32)
-        shg_tile_tf32<turn_a, turn_b>(out, a, b, add);
+        shg_tile_tf32<transpose_a, transpose_b>(out, a, b, add);
     else
-        shg_tile_exact<turn_a, turn_b>(out, a, b, add);
+        shg_tile_exact<transpose_a, transpose_b>(out, a, b, add);
 }
 
 #endif

@@ -34,10 +34,10 @@ static transform describe(const shg_block &field, const shg_block &modes,
     return t;
 }
 
-/* Synthesis needs the leading axes' conjugates. The last axis is applied as pairs of reals, which
- * gives Re(conj(basis) mode) as it is. */
+/* The way back to a field needs the leading axes' conjugates. The last axis is applied as pairs of
+ * reals, which gives Re(conj(basis) mode) as it is. */
 template <typename T>
-static shg_status make_tables(shg_device *device, transform *t, bool inverse, bool synthesis,
+static shg_status make_tables(shg_device *device, transform *t, bool inverse, bool to_field,
                               shg_cuda_scratch *scratch) {
     const axis &last = t->axes[t->last];
     int64_t count = last.table + last.points * last.modes;
@@ -54,7 +54,7 @@ static shg_status make_tables(shg_device *device, transform *t, bool inverse, bo
         double weight = shg_mode_weight(f, a.size, d == all.last, inverse);
         double angle = 6.28318530717958647693 * (double)phase / (double)a.size;
         tables[2 * i] = (T)(weight * cos(angle));
-        tables[2 * i + 1] = (T)(weight * sin(synthesis && d < all.last ? angle : -angle));
+        tables[2 * i + 1] = (T)(weight * sin(to_field && d < all.last ? angle : -angle));
     });
     return SHG_OK;
 }
@@ -83,14 +83,14 @@ class stages {
   public:
     explicit stages(shg_device *owner) : device(owner), for_tables(owner), for_arrays(owner) {}
 
-    /* Sets the job's basis and row modes, and for a synthesis computes the latter. */
+    /* Sets the job's basis and row modes, and on the way to a field computes the latter. */
     shg_status prepare(shg_rows_job *job, const shg_block &field, const shg_block &all_modes,
-                       const shg_spectral_params &params, bool synthesis) {
+                       const shg_spectral_params &params, bool to_field) {
         t = describe(field, all_modes, params);
         modes = all_modes;
         SHG_TRY(t.dtype == SHG_C64
-                    ? make_tables<float>(device, &t, params.inverse, synthesis, &for_tables)
-                    : make_tables<double>(device, &t, params.inverse, synthesis, &for_tables));
+                    ? make_tables<float>(device, &t, params.inverse, to_field, &for_tables)
+                    : make_tables<double>(device, &t, params.inverse, to_field, &for_tables));
         int64_t starts[SHG_MAX_GRID + 1] = {};
         for (int s = 0; s <= t.last; s++) {
             shg_block array = stage(t, nullptr, s, 0);
@@ -104,10 +104,10 @@ class stages {
         job->basis = basis_of(t, t.last, rows);
         job->row_modes = shg_shaped(arrays[t.last], job->basis.dtype,
                                     SHG_DIMS(rows, t.channels, job->basis.shape[2]));
-        return synthesis ? to_rows() : SHG_OK;
+        return to_field ? to_rows() : SHG_OK;
     }
 
-    /* Finishes an analysis, once the row modes are known. */
+    /* Finishes a forward transform, once the row modes are known. */
     shg_status to_modes() {
         for (int d = t.last - 1; d >= 0; d--) {
             shg_block in = stage(t, arrays[d + 1], d + 1, d);
@@ -184,7 +184,7 @@ shg_status shg_cuda_truncated_dft(shg_device *device, const shg_block *blocks, c
     SHG_TRY(all.prepare(&job, blocks[1], blocks[0], spectral, false));
     job.x = as_rows(blocks[1], job);
     job.gelu = spectral.gelu;
-    if (!shg_cuda_fused_analyse(device, job)) SHG_TRY(shg_cuda_analyse_rows(device, job));
+    if (!shg_cuda_fused_dft(device, job)) SHG_TRY(shg_cuda_dft_rows(device, job));
     return all.to_modes();
 }
 
@@ -281,22 +281,24 @@ template <typename T>
 static void mix(shg_device *device, const shg_block *blocks, shg_mix_form form) {
     T *out = (T *)blocks[0].data;
     const T *a = (const T *)blocks[1].data, *b = (const T *)blocks[2].data;
-    bool turn_a = form == SHG_MIX_AHB, turn_b = form == SHG_MIX_ABH;
-    int64_t rows = blocks->shape[0], cols = blocks->shape[1], depth = blocks[1].shape[!turn_a];
+    bool transpose_a = form == SHG_MIX_AHB, transpose_b = form == SHG_MIX_ABH;
+    int64_t rows = blocks->shape[0], cols = blocks->shape[1], depth = blocks[1].shape[!transpose_a];
     int64_t modes = shg_product(blocks->shape + 2, blocks->ndim - 2);
-    int64_t a_row = 2 * modes * (turn_a ? 1 : depth), a_step = 2 * modes * (turn_a ? rows : 1);
-    int64_t b_col = 2 * modes * (turn_b ? depth : 1), b_step = 2 * modes * (turn_b ? 1 : cols);
+    int64_t a_row = 2 * modes * (transpose_a ? 1 : depth),
+            a_step = 2 * modes * (transpose_a ? rows : 1);
+    int64_t b_col = 2 * modes * (transpose_b ? depth : 1),
+            b_step = 2 * modes * (transpose_b ? 1 : cols);
     int64_t groups = shg_ceil_div(rows, MIX_ROWS);
     shg_cuda_for_each(device, cols * groups * modes, [=] __device__(int64_t i) {
         int64_t mode = i % modes, first = i / modes % groups * MIX_ROWS, col = i / modes / groups;
         const T *x = a + first * a_row + 2 * mode, *y = b + col * b_col + 2 * mode;
         T re[MIX_ROWS] = {}, im[MIX_ROWS] = {};
         for (int64_t k = 0; k < depth; k++, x += a_step, y += b_step) {
-            T y_re = y[0], y_im = turn_b ? -y[1] : y[1];
+            T y_re = y[0], y_im = transpose_b ? -y[1] : y[1];
 #pragma unroll
             for (int r = 0; r < MIX_ROWS; r++) {
                 if (first + r >= rows) break;
-                T x_re = x[r * a_row], x_im = turn_a ? -x[r * a_row + 1] : x[r * a_row + 1];
+                T x_re = x[r * a_row], x_im = transpose_a ? -x[r * a_row + 1] : x[r * a_row + 1];
                 re[r] += x_re * y_re - x_im * y_im;
                 im[r] += x_re * y_im + x_im * y_re;
             }

@@ -48,7 +48,7 @@ static inline shg_block shg_shaped(void *data, shg_dtype dtype, shg_dims shape) 
 SHG_BEGIN_DECLS
 
 /* Each step, from cuBLAS and elementwise kernels. */
-shg_status shg_cuda_analyse_rows(shg_device *device, const shg_rows_job &job);
+shg_status shg_cuda_dft_rows(shg_device *device, const shg_rows_job &job);
 shg_status shg_cuda_block_rows(shg_device *device, const shg_rows_job &job);
 shg_status shg_cuda_block_grad_rows(shg_device *device, const shg_rows_job &job);
 shg_status shg_cuda_head_points(shg_device *device, const shg_head_job &job);
@@ -56,7 +56,7 @@ shg_status shg_cuda_head_grad_points(shg_device *device, const shg_head_job &job
 
 /* The same in one pass over memory. Each gives false, and leaves the work to the plain one,
  * unless tuned kernels are on, the type is float32, and there is memory enough. */
-bool shg_cuda_fused_analyse(shg_device *device, const shg_rows_job &job);
+bool shg_cuda_fused_dft(shg_device *device, const shg_rows_job &job);
 bool shg_cuda_fused_block(shg_device *device, const shg_rows_job &job);
 bool shg_cuda_fused_block_grad(shg_device *device, const shg_rows_job &job);
 bool shg_cuda_fused_head(shg_device *device, const shg_head_job &job);

@@ -45,7 +45,7 @@ static __device__ void prepare(const block_plan &p, shg_run_of_points run, int b
     shg_tile_finish_loads();
 }
 
-template <bool tf32> SHG_FUSED_KERNEL analyse(const __grid_constant__ block_plan p) {
+template <bool tf32> SHG_FUSED_KERNEL row_dft(const __grid_constant__ block_plan p) {
     uint32_t per_row = (uint32_t)p.runs.per_row;
     shg_pipeline(
         shg_own_tasks(p.runs.rows) * per_row,
@@ -149,11 +149,11 @@ static bool plan_block(shg_device *device, const shg_rows_job &job, const shg_bl
           {}};
     return shg_cut_runs(device, field.shape[0], field.shape[1], &p->runs, [&](int length) {
         shg_tile_space space;
-        bool analysis = !shg_present(job.y);
+        bool to_modes = !shg_present(job.y);
         int64_t channels = channels_of(job.row_modes) ? job.row_modes.shape[1] : 0;
-        p->tiles.basis = analysis ? space.add_pair(length, p->width) : space.add(length, p->width);
+        p->tiles.basis = to_modes ? space.add_pair(length, p->width) : space.add(length, p->width);
         p->tiles.row_modes =
-            analysis ? space.add(channels, p->width) : space.add_pair(channels, p->width);
+            to_modes ? space.add(channels, p->width) : space.add_pair(channels, p->width);
         p->tiles.a = space.add_pair(length, !gradient || shg_present(job.gweight) ? p->inputs : 0);
         p->tiles.weight = space.add(p->outputs, p->weight ? p->inputs : 0);
         p->tiles.y = gradient ? space.add_pair(length, p->outputs) : space.add(length, p->outputs);
@@ -163,11 +163,11 @@ static bool plan_block(shg_device *device, const shg_rows_job &job, const shg_bl
 }
 
 /* A thread block takes whole rows, so a few long ones are better left to cuBLAS. */
-bool shg_cuda_fused_analyse(shg_device *device, const shg_rows_job &job) {
+bool shg_cuda_fused_dft(shg_device *device, const shg_rows_job &job) {
     block_plan p;
     if (job.x.shape[0] < shg_cuda_processors(device) || !plan_block(device, job, job.x, false, &p))
         return false;
-    shg_launch_fused(device, analyse<false>, analyse<true>,
+    shg_launch_fused(device, row_dft<false>, row_dft<true>,
                      shg_fused_blocks(device, p.runs, p.runs.rows), p);
     return true;
 }

@@ -44,7 +44,7 @@ static shg_status activate(shg_device *device, const shg_rows_job &job, shg_cuda
     return map(device, SHG_MAP_GELU, *a, job.x, job.x);
 }
 
-shg_status shg_cuda_analyse_rows(shg_device *device, const shg_rows_job &job) {
+shg_status shg_cuda_dft_rows(shg_device *device, const shg_rows_job &job) {
     shg_cuda_scratch scratch(device);
     shg_block a;
     SHG_TRY(activate(device, job, &scratch, &a));

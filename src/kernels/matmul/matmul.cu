@@ -90,7 +90,8 @@ static shg_status multiply(shg_device *device, cublasHandle_t handle, const shg_
     static const cudaDataType types[] = {CUDA_R_32F, CUDA_R_64F, CUDA_C_32F, CUDA_C_64F};
     static const float2 singles[] = {{0, 0}, {1, 0}};
     static const double2 doubles[] = {{0, 0}, {1, 0}};
-    bool wide = shg_is_double(out.dtype), turn_a = !leading(a, false), turn_b = !leading(b, false);
+    bool wide = shg_is_double(out.dtype), transpose_a = !leading(a, false),
+         transpose_b = !leading(b, false);
     const void *zero = wide ? (const void *)&doubles[0] : &singles[0];
     const void *one = wide ? (const void *)&doubles[1] : &singles[1];
     cublasComputeType_t compute = wide                 ? CUBLAS_COMPUTE_64F
@@ -108,10 +109,11 @@ static shg_status multiply(shg_device *device, cublasHandle_t handle, const shg_
         shg_loops_locate(&loops.outer, i / terms, 3, at);
         shg_loops_locate(&loops.summed, i % terms, 3, at);
         result = gemm(
-            handle, turn_b ? CUBLAS_OP_T : CUBLAS_OP_N, turn_a ? CUBLAS_OP_T : CUBLAS_OP_N,
-            out.shape[last], out.shape[last - 1], a.shape[last], one, (char *)b.data + at[1] * size,
-            type, leading(b, turn_b), loops.inner.strides[1][0], (char *)a.data + at[0] * size,
-            type, leading(a, turn_a), loops.inner.strides[0][0], add || i % terms ? one : zero,
+            handle, transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
+            transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, out.shape[last], out.shape[last - 1],
+            a.shape[last], one, (char *)b.data + at[1] * size, type, leading(b, transpose_b),
+            loops.inner.strides[1][0], (char *)a.data + at[0] * size, type, leading(a, transpose_a),
+            loops.inner.strides[0][0], add || i % terms ? one : zero,
             (char *)out.data + at[2] * size, type, leading(out, false), loops.inner.strides[2][0],
             shg_loops_count(&loops.inner), compute, CUBLAS_GEMM_DEFAULT);
     }
