@@ -132,6 +132,12 @@ void run_kernel(rig *r, const shg_kernel *kernel, array *xs, int count, const vo
     for (int i = 0; i < count; i++) shg_device_free(device, buffers[i]);
 }
 
+static size_t bytes_spanned(const shg_block *block) {
+    int64_t span = 1;
+    for (int d = 0; d < block->ndim; d++) span += (block->shape[d] - 1) * block->strides[d];
+    return shg_block_count(block) ? (size_t)(span * shg_dtype_size(block->dtype)) : 0;
+}
+
 void launch_from_host(shg_device *device, const shg_kernel *kernel, const shg_block *blocks,
                       int count, const void *params) {
     shg_block moved[MAX_BLOCKS] = {0};
@@ -140,7 +146,7 @@ void launch_from_host(shg_device *device, const shg_kernel *kernel, const shg_bl
     for (int i = 0; i < count; i++) {
         moved[i] = blocks[i];
         if (device->backend->host_memory || !blocks[i].data) continue;
-        bytes[i] = (size_t)(shg_block_count(&blocks[i]) * shg_dtype_size(blocks[i].dtype));
+        bytes[i] = bytes_spanned(&blocks[i]);
         buffers[i] = shg_device_allocate(device, bytes[i]);
         assert_non_null(buffers[i]);
         moved[i].data = buffers[i]->data;

@@ -40,7 +40,7 @@ void free_arrays(array *xs, int count);
  * between that one's elements has changed. */
 void run_kernel(rig *r, const shg_kernel *kernel, array *xs, int count, const void *params);
 
-/* The same for blocks that have no gaps, on any device. All of them come back. */
+/* The same for blocks with no negative stride, on any device. All of them come back. */
 void launch_from_host(shg_device *device, const shg_kernel *kernel, const shg_block *blocks,
                       int count, const void *params);
 
