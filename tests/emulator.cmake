@@ -68,6 +68,9 @@ shg_emulate(test_spectral_kernels emulated 1 SHG_POOL=0 ARGS 8)
 shg_emulate(test_spectral_kernels emulated-tuned 1 SHG_POOL=0 SHG_CUDA_TUNED=1
             SHG_EMULATED_PROCESSORS=132 ARGS 8)
 
+# The rest of the suite, which is too slow for ctest: SHG_TEST_DEVICE=cuda device_tests_emulated NAME
+shg_add_emulated(device_tests EXCLUDE_FROM_ALL $<TARGET_OBJECTS:device_test_objects>)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS ../tools/common/*.c)
 shg_add_emulated(conformance ${runner_sources} ${cli_sources} device/open_on_test_device.c)
 target_compile_definitions(conformance_emulated PRIVATE CLI_VERSION="${PROJECT_VERSION}")
