@@ -162,23 +162,25 @@ static shg_tensor run_layers(shg_ctx *ctx, int layers, bool recompute, int64_t *
     return shg_stack((shg_tensor[]){slope, shg_grad_of(w)}, 2, 0);
 }
 
+/* Fusion recomputes too, and groups a sum's terms by its run, so the plain tape goes without it. */
 static void recomputing_keeps_only_inputs_and_changes_nothing(void **state) {
     enum { LAYERS = 4 };
     shg_ctx *plain = *state, *thrifty = open_test_context(MPI_COMM_WORLD, NULL);
-    int64_t held[2], field = 12 * 1024 * 8 / shg_ranks(plain);
-    int runs[2] = {0, 0};
-    assert_close(run_layers(thrifty, LAYERS, true, &held[1], &runs[1]),
-                 run_layers(plain, LAYERS, false, &held[0], &runs[0]), 0);
-    assert_int_equal(runs[1], 2 * runs[0]);
-    assert_in_range(held[1], (LAYERS + 1) * field, (LAYERS + 1.1) * field);
-    assert_int_equal(shg_next_key(plain), shg_next_key(thrifty));
-    /* Fusion recomputes too, so the saving is against a tape without it. */
-    shg_ctx *unfused = open_test_context(MPI_COMM_WORLD, NULL);
-    unfused->fusion.min_elements = INT64_MAX;
-    run_layers(unfused, LAYERS, false, &held[0], &runs[0]);
+    shg_ctx *fused = open_test_context(MPI_COMM_WORLD, NULL);
+    plain->fusion.min_elements = thrifty->fusion.min_elements = INT64_MAX;
+    int64_t held[3], field = 12 * 1024 * 8 / shg_ranks(plain);
+    int runs[3] = {0, 0, 0};
+    shg_tensor want = run_layers(plain, LAYERS, false, &held[0], &runs[0]);
+    assert_close(run_layers(thrifty, LAYERS, true, &held[1], &runs[1]), want, 0);
+    assert_close(run_layers(fused, LAYERS, true, &held[2], &runs[2]), want, 1e-14);
+    for (int i = 1; i < 3; i++) {
+        assert_int_equal(runs[i], 2 * runs[0]);
+        assert_in_range(held[i], (LAYERS + 1) * field, (LAYERS + 1.1) * field);
+    }
     assert_true(held[0] > 4 * held[1]);
-    shg_close(unfused);
+    assert_int_equal(shg_next_key(plain), shg_next_key(thrifty));
     shg_close(thrifty);
+    shg_close(fused);
 }
 
 static void fickle(const shg_tensor *in, shg_tensor *out, void *user) {

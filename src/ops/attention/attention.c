@@ -100,6 +100,8 @@ static void fused_vjp(shg_vjp *back, shg_tensor g) {
             shg_tensor sum = places == 0 ? term : shg_add_gradients(back->gx[i], term);
             shg_release(back->gx[i]);
             back->gx[i] = shg_pass_out(sum);
+            /* A deferred sum would keep every step's term. */
+            shg_compute_values(back->ctx, (shg_value *[]){shg_peek(sum)}, 1);
         }
         shg_scope_end(back->ctx, SHG_NONE);
     }
