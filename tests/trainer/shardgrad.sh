@@ -149,7 +149,10 @@ bad_input() {
     [[ ! -e no ]] || fail "a refused run left files"
     succeeds 1 train --x nan.npy --y zero.npy "${small[@]}" --epochs 1 --out run
     refused 1 '--model is unet, but fno' train "${plain[@]}" --model unet --resume --out run
-    refused 1 overflow train "${plain[@]}" "${small[@]}" --lr 1e20 --epochs 1 --out wild
+    # The first step leaves huge weights, which the closing errors or else the second step find.
+    local wild=(train "${plain[@]}" "${small[@]}" --lr 1e20 --epochs 1)
+    refused 1 overflow "${wild[@]}" --batch 10 --out wild
+    refused 1 'the loss became' "${wild[@]}" --batch 4 --out wilder
     succeeds 1 predict --model "$tests/stored/fno-v1.safetensors" --x "$tests/stored/fno-v1_x.npy" \
         --y "$tests/stored/fno-v1_prediction.npy"
     holds "$(printed error) < 1e-5"
