@@ -335,8 +335,18 @@ static void bad_arguments_are_named(void **state) {
     assert_values(opts.running_var, 1, 1, 1, 1, 1);
 }
 
+/* The scale is 316 here, and the gradient's terms must cancel before it. */
+static void a_lone_element_has_no_gradient(void **state) {
+    shg_ctx *ctx = *state;
+    shg_tensor x = shg_require_grad(shg_full(ctx, SHG_F32, SHG_DIMS(1, 1, 1), NULL, 2));
+    shg_tensor weight = shg_full(ctx, SHG_F32, SHG_DIMS(1), NULL, 7);
+    shg_tensor y = shg_group_norm(x, 1, weight, SHG_NONE, NULL);
+    assert_values(pull_back(y, x, shg_full_like(y, 5)), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        CTX_TEST(a_lone_element_has_no_gradient),
         CTX_TEST(statistics_weigh_shards_by_size),
         CTX_TEST(a_large_mean_does_not_spoil_the_variance),
         MESH_TEST(running_statistics_move_once_a_step),

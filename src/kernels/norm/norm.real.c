@@ -189,7 +189,8 @@ static void sum_panel(const shg_norm_operands *o, const panel *p) {
         }
 }
 
-/* The mean is rounded to a shg_real_t, and what that leaves joins the constant term. */
+/* The mean is rounded to a shg_real_t, and what that leaves joins the constant term. A gradient is
+ * scaled last, so that its terms cancel before a large scale magnifies their rounding. */
 static void apply_panel(const shg_norm_operands *o, const panel *p) {
     shg_real_t *out = (shg_real_t *)o->out->data + p->out_at;
     const double(*v)[MAX_PERIOD] = p->values;
@@ -197,14 +198,14 @@ static void apply_panel(const shg_norm_operands *o, const panel *p) {
         shg_real_t means[SHG_LANES], scales[SHG_LANES], gains[SHG_LANES], projections[SHG_LANES];
         shg_real_t constants[2][SHG_LANES];
         for (int64_t i = 0, j = phase; i < SHG_LANES; i++, j++) {
-            double scale = v[SHG_NORM_SCALE][j], projection = v[SHG_NORM_PROJECTION][j] * scale;
+            double scale = v[SHG_NORM_SCALE][j], projection = v[SHG_NORM_PROJECTION][j];
             means[i] = (shg_real_t)v[SHG_NORM_MEAN][j];
             double residual = (v[SHG_NORM_MEAN][j] - means[i]) * scale;
             scales[i] = (shg_real_t)scale;
-            gains[i] = (shg_real_t)(scale * v[SHG_NORM_WEIGHT][j]);
+            gains[i] = (shg_real_t)((p->grad ? 1 : scale) * v[SHG_NORM_WEIGHT][j]);
             projections[i] = (shg_real_t)projection;
             constants[0][i] = (shg_real_t)(v[SHG_NORM_SHIFT][j] - residual * v[SHG_NORM_WEIGHT][j]);
-            constants[1][i] = (shg_real_t)(v[SHG_NORM_SHIFT][j] * scale - residual * projection);
+            constants[1][i] = (shg_real_t)(v[SHG_NORM_SHIFT][j] - residual * projection);
         }
         shg_vec mean = shg_vload(means), scale = shg_vload(scales), gain = shg_vload(gains);
         shg_vec projection = shg_vload(projections), constant = shg_vload(constants[!!p->grad]);
@@ -215,7 +216,8 @@ static void apply_panel(const shg_norm_operands *o, const panel *p) {
         else
             FOR_PHASE(at, n, p, phase, {
                 shg_vec z = (stream(x + at, n) - mean) * scale;
-                stream_out(out + at, stream(grad + at, n) * gain - (z * projection + constant), n);
+                shg_vec u = stream(grad + at, n) * gain - (z * projection + constant);
+                stream_out(out + at, u * scale, n);
             });
     }
 }
