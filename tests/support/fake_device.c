@@ -315,9 +315,10 @@ static void *comm_init(shg_device *device, const char *unique_id, int members, i
     return copy_of(&comm, sizeof(MPI_Comm));
 }
 
+/* A faulted member has left its peers' messages unreceived. MPICH would deliver them on the next
+ * communicator that takes this one's place, so it stays. */
 static void comm_destroy(shg_device *device, void *comm) {
-    (void)device;
-    MPI_Comm_free(comm);
+    if (!((fake *)device->state)->faulted) MPI_Comm_free(comm);
     free(comm);
 }
 
