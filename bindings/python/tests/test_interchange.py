@@ -104,6 +104,7 @@ class Interchange(unittest.TestCase):
             for _ in range(steps):
                 (sg.from_numpy(np.ones((2, 4), "f4"), split=0) @ w).square().mean().backward()
                 optimizer.step()
+            sys._clear_type_cache()  # it keeps a varying number of attribute names alive
             gc.collect()
             return live_bytes(), sys.getallocatedblocks()
 
