@@ -147,10 +147,10 @@ static void check_gemm(int64_t rows, int64_t columns, int64_t depth, int options
 static void test_gemm_of_every_tile_shape(void **state) {
     (void)state;
     uint64_t seed = 0;
-    for (int64_t rows = 1; rows <= 13; rows++)
+    for (int64_t rows = 1; rows <= 25; rows++)
         for (int64_t columns = 1; columns <= 5 * SHG_LANES + 1; columns++) {
             seed = shg_hash_word(seed, 1);
-            check_gemm(rows, columns, (int64_t)(seed / 32 % 7), (int)(seed % 32));
+            check_gemm(rows, columns, (int64_t)(seed / 32 % 14), (int)(seed % 32));
         }
 }
 

@@ -75,6 +75,8 @@ static void list_segments(shg_implicit_gemm_args *m, const int64_t *size, const 
         }
     }
     m->segment_count = next - m->segments;
+    m->terms_pair = m->a_step == 1;
+    for (const shg_segment *s = m->segments; s < next; s++) m->terms_pair &= s->length % 2 == 0;
 }
 
 static bool same_layout(const shg_cells *a, const shg_cells *b) {
@@ -94,6 +96,7 @@ static void lay_out(const job *j, product *own, const shg_cells *w, const shg_ce
     const int64_t in_w[] = {w->step[1], w->step[2], w->step[3], j->w_pitch};
     const int64_t *rows = j->weights ? taps : y->size;
     own->gemm.rows = shg_product(rows, SHG_TILE_AXES);
+    own->gemm.rows_pair = j->weights && j->inputs % 2 == 0;
     list_offsets(own->gemm.a_rows, rows, j->weights ? in_x : hop);
     list_offsets(own->gemm.c_rows, rows, j->weights ? in_w : y->step);
     if (j->weights)

@@ -24,6 +24,8 @@ typedef struct {
     const shg_real_t *a, *b;
     const shg_real_t *bias; /* or null */
     bool add;               /* to what c holds, instead of the bias */
+    bool terms_pair;        /* a_step is 1, and each segment's length is even */
+    bool rows_pair;         /* the rows are even in number, and a's lie side by side in twos */
     int64_t rows, width, a_step, b_pitch, segment_count;
     int64_t *a_rows, *c_rows;
     shg_segment *segments;

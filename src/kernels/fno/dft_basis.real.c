@@ -61,8 +61,9 @@ static bool plan_axis(shg_device *device, shg_dft_axis *axis, const axis_key *ke
 /* About `most` pairs, so that groups are equal, and a whole number of the products' tiles. */
 static int64_t even_group(int64_t pairs, int64_t most) {
     if (pairs == 0) return 0;
-    return shg_min_i64(
-        pairs, shg_round_up(shg_ceil_div(pairs, shg_ceil_div(pairs, shg_max_i64(most, 6))), 3));
+    return shg_min_i64(pairs,
+                       shg_round_up(shg_ceil_div(pairs, shg_ceil_div(pairs, shg_max_i64(most, 6))),
+                                    SHG_REGISTERS / 16 * 3));
 }
 
 bool shg_plan_dft(shg_device *device, shg_dft_plan *plan, const shg_block *field,

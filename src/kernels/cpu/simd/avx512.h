@@ -46,6 +46,14 @@ SHG_INLINE shg_vec shg_vswap_parts(shg_vec v) {
     return SHG_BY_PRECISION(_mm512_permute_ps(v, 0xB1), _mm512_permute_pd(v, 0x55));
 }
 
+/* Two neighbouring numbers, repeated across the vector in one load. */
+#define SHG_PAIRED_LOADS
+SHG_INLINE shg_vec shg_splat_pair(const shg_real_t *from) {
+    SHG_BY_PRECISION(double, __m128d) pair;
+    memcpy(&pair, from, sizeof pair);
+    return (shg_vec)SHG_BY_PRECISION(_mm512_set1_pd, _mm512_broadcast_f64x2)(pair);
+}
+
 /* Work on the low half of a vector, which costs half as much on some processors. The high half of
  * a result is undefined. */
 #define SHG_HALF_VECTORS
