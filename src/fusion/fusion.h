@@ -10,6 +10,8 @@
 #include "kernels/fused/kernel.h"
 #include "tensor/value.h"
 
+enum { SHG_RESIDENT_MATRIX = 1 << 18 }; /* the elements of a weight that can stay in cache */
+
 /* The result that an op asks to have deferred. */
 typedef struct {
     shg_ctx *ctx;

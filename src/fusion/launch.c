@@ -1,4 +1,5 @@
 /* Turning a run into the fused kernel's program, and launching it. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "fusion/run.h"
@@ -21,9 +22,8 @@ static int add_stored(program *p, const shg_strided *operand) {
     return add_block(p, operand->block, operand->storage->base + operand->start);
 }
 
-static int add_op(program *p, shg_fused_op op) {
-    p->params->ops[p->params->op_count] = op;
-    return p->params->op_count++;
+static bool same_number(double a, double b) {
+    return a == b && signbit(a) == signbit(b);
 }
 
 static bool same_elements(const shg_block *a, const shg_block *b) {
@@ -32,8 +32,34 @@ static bool same_elements(const shg_block *a, const shg_block *b) {
            memcmp(a->shape, b->shape, bytes) == 0 && memcmp(a->strides, b->strides, bytes) == 0;
 }
 
-/* The op that gives an input: its recipe's own, a view of that, or a load that its readers share.
- */
+static bool same_block(const program *p, int a, int b) {
+    return a == b || (a != SHG_FUSED_NONE && b != SHG_FUSED_NONE &&
+                      same_elements(&p->blocks[a], &p->blocks[b]));
+}
+
+static bool same_result(const program *p, const shg_fused_op *a, const shg_fused_op *b) {
+    return a->code == b->code && memcmp(a->in, b->in, sizeof a->in) == 0 && a->dtype == b->dtype &&
+           a->count == b->count && a->rows == b->rows && a->batches == b->batches &&
+           a->start == b->start && a->map.fn == b->map.fn && same_number(a->map.a, b->map.a) &&
+           same_number(a->map.b, b->map.b) && same_block(p, a->block, b->block) &&
+           same_block(p, a->bias, b->bias);
+}
+
+static int find_op(const program *p, const shg_fused_op *op) {
+    for (int i = 0; i < p->params->op_count; i++)
+        if (same_result(p, &p->params->ops[i], op)) return i;
+    return SHG_FUSED_NONE;
+}
+
+/* Unless `op` is stored, an earlier one that gives the same serves for it. */
+static int add_op(program *p, shg_fused_op op) {
+    int twin = op.out == SHG_FUSED_NONE ? find_op(p, &op) : SHG_FUSED_NONE;
+    if (twin != SHG_FUSED_NONE) return twin;
+    p->params->ops[p->params->op_count] = op;
+    return p->params->op_count++;
+}
+
+/* The op that gives an input: its recipe's own, a view of that, or a load. */
 static int add_input(program *p, const shg_strided *input) {
     if (!input->storage) return SHG_FUSED_NONE;
     const shg_recipe *source = shg_recipe_of(input->storage);
@@ -47,20 +73,55 @@ static int add_input(program *p, const shg_strided *input) {
         .out = SHG_FUSED_NONE,
         .count = shg_block_count(&input->block),
         .start = source ? input->start : 0};
-    for (int i = 0; !source && i < p->params->op_count; i++) {
-        const shg_fused_op *other = &p->params->ops[i];
-        if (other->code != SHG_FUSED_LOAD ||
-            !same_elements(&p->blocks[other->block], &p->blocks[op.block]))
-            continue;
-        p->block_count--;
-        return i;
-    }
     return add_op(p, op);
 }
 
-static void add_recipe(program *p, shg_recipe *recipe, const shg_buffer *buffer) {
+static bool is_map(const shg_fused_op *op, shg_map_fn fn) {
+    return op->code == SHG_FUSED_MAP && op->map.fn == fn;
+}
+
+/* Whether the run's recipe `r` is a GELU that a later one differentiates. */
+static bool is_differentiated(const shg_fused_run *run, int r) {
+    const shg_recipe *gelu = run->recipes[r];
+    if (!is_map(&gelu->op, SHG_MAP_GELU) || run->ctx->fusion.maps_only) return false;
+    while (++r < run->count) {
+        const shg_strided *x = gelu->operands, *at = &run->recipes[r]->operands[1];
+        if (is_map(&run->recipes[r]->op, SHG_MAP_GELU_GRAD) && at->storage == x->storage &&
+            at->start == x->start && same_elements(&at->block, &x->block))
+            return true;
+    }
+    return false;
+}
+
+static shg_fused_op gelu_derivative(const shg_fused_op *like, int x) {
+    return (shg_fused_op){SHG_FUSED_GELU_DERIVATIVE,
+                          like->dtype,
+                          {x, SHG_FUSED_NONE, SHG_FUSED_NONE},
+                          SHG_FUSED_NONE,
+                          SHG_FUSED_NONE,
+                          SHG_FUSED_NONE,
+                          .count = like->count};
+}
+
+/* A GELU leaves its derivative, so that the gradient is only a product. */
+static void share_gelu(program *p, const shg_fused_run *run, int r, shg_fused_op *op) {
+    if (is_differentiated(run, r)) {
+        op->code = SHG_FUSED_GELU;
+        op->in[1] = add_op(p, gelu_derivative(op, op->in[0]));
+    } else if (is_map(op, SHG_MAP_GELU_GRAD)) {
+        shg_fused_op wanted = gelu_derivative(op, op->in[1]);
+        int derivative = find_op(p, &wanted);
+        if (derivative == SHG_FUSED_NONE) return;
+        op->map.fn = SHG_MAP_MUL;
+        op->in[1] = derivative;
+    }
+}
+
+static void add_recipe(program *p, const shg_fused_run *run, int r, const shg_buffer *buffer) {
+    shg_recipe *recipe = run->recipes[r];
     shg_fused_op op = recipe->op;
     for (int i = 0; i < SHG_FUSED_INPUTS; i++) op.in[i] = add_input(p, &recipe->operands[i]);
+    share_gelu(p, run, r, &op);
     op.block = add_stored(p, &recipe->operands[SHG_RECIPE_WEIGHT]);
     op.bias = add_stored(p, &recipe->operands[SHG_RECIPE_BIAS]);
     op.out = SHG_FUSED_NONE;
@@ -92,7 +153,7 @@ static void launch(const shg_fused_run *run, shg_buffer *const *buffers) {
     if (!memory) return;
     program p = {(shg_fused_params *)memory, (shg_block *)(memory + program_bytes), 0};
     p.params->points = run->points;
-    for (int r = 0; r < run->count; r++) add_recipe(&p, run->recipes[r], buffers[r]);
+    for (int r = 0; r < run->count; r++) add_recipe(&p, run, r, buffers[r]);
     bool named = ctx->profile || ctx->device.backend->accelerator;
     shg_span_begin(ctx, named ? name_of(run).chars : "", ctx->tape.backward_of != NULL);
     shg_world_launch(&ctx->world, &shg_kernel_fused, p.blocks, p.block_count, p.params);

@@ -9,8 +9,8 @@
 enum { A, B, OUT, TENSORS, LABELS = SHG_MAX_DIMS + 1 };
 enum { IN_A = 1 << A, IN_B = 1 << B, IN_OUT = 1 << OUT, IN_ALL = 7 };
 enum {
-    LARGEST_MATRIX = 1 << 18, /* elements that can stay in cache */
-    THIN_MATRIX = 128,        /* a larger one must be this thin, as attention's keys are */
+    THIN_MATRIX =
+        128, /* one beyond SHG_RESIDENT_MATRIX must be this thin, as attention's keys are */
     WIDEST_ROW = 1 << 14,
     FEWEST_ROWS = 32, /* that stream past one matrix */
     COLUMN_GROUP = 16,
@@ -88,12 +88,14 @@ typedef struct {
 
 static bool suits_cache(const shg_ctx *ctx, int64_t rows, int64_t m, int64_t n) {
     return (rows >= FEWEST_ROWS || shg_worth_fusing(ctx, 1)) && shg_max_i64(m, n) <= WIDEST_ROW &&
-           (m * n <= LARGEST_MATRIX || shg_min_i64(m, n) <= THIN_MATRIX);
+           (m * n <= SHG_RESIDENT_MATRIX || shg_min_i64(m, n) <= THIN_MATRIX);
 }
 
+/* Transposing an input as it is loaded costs about half as much as storing it. */
 static double stored_for(const contraction *c, const shg_strided *input) {
     bool interrupts = input->storage->deferred && !shg_streams(c->result->ctx, input);
-    return interrupts ? (double)shg_block_count(&input->block) : 0;
+    bool transposes = llabs(input->block.strides[input->block.ndim - 1]) > 1;
+    return (double)shg_block_count(&input->block) * (interrupts + 0.5 * transposes);
 }
 
 /* Adds the labels of `n` to the weight as one axis, if they are evenly spaced. */
@@ -147,9 +149,11 @@ static bool with_resident_result(const contraction *c, candidate *way) {
     for (int t = A; t <= B; t++) widths[t] = append(c, &in[t], 1U << t | IN_OUT, t);
     if (!suits_cache(c->result->ctx, rows, widths[A], widths[B])) return false;
 
-    /* Vectors run along the second factor's rows, so that is the one that wastes fewer lanes. */
-    int first = widths[B] * shg_round_up(widths[A], COLUMN_GROUP) <
-                widths[A] * shg_round_up(widths[B], COLUMN_GROUP);
+    /* Vectors run along the second factor's rows, so that is the one that wastes fewer lanes, or
+     * else the wider. */
+    int64_t gain = widths[A] * shg_round_up(widths[B], COLUMN_GROUP) -
+                   widths[B] * shg_round_up(widths[A], COLUMN_GROUP);
+    int first = gain != 0 ? gain > 0 : widths[A] > widths[B];
     way->draft = (shg_recipe){.op = {SHG_FUSED_OUTER, .rows = batches * rows, .batches = batches}};
     way->stored = (double)(batches * widths[A] * widths[B]);
     for (int i = 0, t = first; i < 2; i++, t = 1 - t) {

@@ -7,7 +7,7 @@
  * queries meets part i + r of the keys, so no two threads add to the same row. */
 #include "kernels/attention/tiles.h"
 
-enum { CHUNK = 48 };
+enum { CHUNK = 96 };
 
 /* One thread's. */
 typedef struct {
@@ -57,10 +57,10 @@ static void start_tile(const job *j, const scratch *w, const span *at, int64_t s
 }
 
 static void differentiate(const attention_shape *s, const scratch *w, int64_t slot,
-                          const pairing *p) {
+                          const pairing *p, shg_prefetch *prefetch) {
     int64_t features = s->features, values = s->values;
     int64_t for_q = slot * features * TILE, for_dout = slot * values * TILE;
-    score(s, p, w->weights, w->k, w->q + for_q);
+    score(s, p, w->weights, w->k, w->q + for_q, prefetch);
     for (int64_t i = 0; i < p->lanes; i += SHG_LANES)
         exponentiate_rows(w->weights + i, p->keys, shg_vload(w->lse + slot * TILE + i));
     shg_gemm(&(shg_gemm_args){p->keys, values, p->queries, w->dv, values, w->weights, TILE, 1,
@@ -81,14 +81,15 @@ static void run_chunk(const job *j, const scratch *w, const span *at, int64_t ke
     pack_rows(w->v, tokens_of(&j->blocks[SHG_ATTENTION_GRAD_V], at->head, key, keys));
     memset(w->dk, 0, (size_t)(keys * s->features) * sizeof *w->dk);
     memset(w->dv, 0, (size_t)(keys * s->values) * sizeof *w->dv);
+    shg_prefetch ahead = {0};
+    int64_t next = key + keys, end = shg_min_i64(next + CHUNK, at->end_key);
+    for (int b = SHG_ATTENTION_GRAD_DK; b <= SHG_ATTENTION_GRAD_DV; b++)
+        prefetch_tokens(&ahead, &j->blocks[b], at->head, key, next);
+    for (int b = SHG_ATTENTION_GRAD_K; b <= SHG_ATTENTION_GRAD_V; b++)
+        prefetch_tokens(&ahead, &j->blocks[b], at->head, next, end);
     for (int64_t slot = 0; slot < at->tiles; slot++) {
         pairing p = pair_up(s, at->tile + slot, key, keys);
-        int64_t next = key + keys, end = shg_min_i64(next + CHUNK, at->end_key);
-        for (int b = SHG_ATTENTION_GRAD_DK; b <= SHG_ATTENTION_GRAD_DV; b++)
-            prefetch_tokens(&j->blocks[b], at->head, key, next, slot, at->tiles);
-        for (int b = SHG_ATTENTION_GRAD_K; b <= SHG_ATTENTION_GRAD_V; b++)
-            prefetch_tokens(&j->blocks[b], at->head, next, end, slot, at->tiles);
-        if (p.keys > 0) differentiate(s, w, slot, &p);
+        if (p.keys > 0) differentiate(s, w, slot, &p, &ahead);
     }
     unpack(tokens_of(&j->blocks[SHG_ATTENTION_GRAD_DK], at->head, key, keys), w->dk, s->features, 1,
            at->adds_to_keys);

@@ -42,7 +42,6 @@ static void start_tile(const job *j, const scratch *w, int64_t slot, int64_t hea
  * top has risen. */
 static void exponentiate(shg_real_t *scores, int64_t keys, shg_real_t *top, shg_real_t *total,
                          shg_real_t *out, int64_t values) {
-    enum { WAYS = 4 };
     shg_vec before = shg_vload(top), tops[WAYS] = {before, before, before, before};
     int64_t key = 0;
     for (; key + WAYS <= keys; key += WAYS)
@@ -52,16 +51,18 @@ static void exponentiate(shg_real_t *scores, int64_t keys, shg_real_t *top, shg_
     shg_vstore(top, now);
 
     shg_vec sum = exponentiate_rows(scores, keys, now);
-    shg_vec fall = exp_of_negative(before - now);
+    shg_vec fall = before - now;
+    exp_of_negatives(&fall, 1);
     shg_vstore(total, shg_vload(total) * fall + sum);
     if (!shg_vany(now != before)) return;
     for (int64_t e = 0; e < values; e++)
         shg_vstore(out + e * TILE, shg_vload(out + e * TILE) * fall);
 }
 
-static void attend(const attention_shape *s, const scratch *w, int64_t slot, const pairing *p) {
+static void attend(const attention_shape *s, const scratch *w, int64_t slot, const pairing *p,
+                   shg_prefetch *prefetch) {
     shg_real_t *out = w->out + slot * s->values * TILE;
-    score(s, p, w->scores, w->k, w->q + slot * s->features * TILE);
+    score(s, p, w->scores, w->k, w->q + slot * s->features * TILE, prefetch);
     for (int64_t i = 0; i < p->lanes; i += SHG_LANES)
         exponentiate(w->scores + i, p->keys, w->top + slot * TILE + i, w->total + slot * TILE + i,
                      out + i, s->values);
@@ -91,12 +92,13 @@ static void run_span(const job *j, const scratch *w, int64_t head, int64_t first
         if (keys <= 0) break;
         pack_rows(w->k, tokens_of(&j->blocks[SHG_ATTENTION_K], head, key, keys));
         pack_rows(w->v, tokens_of(&j->blocks[SHG_ATTENTION_V], head, key, keys));
+        shg_prefetch ahead = {0};
+        int64_t next = key + CHUNK, end = shg_min_i64(next + CHUNK, s->keys);
+        prefetch_tokens(&ahead, &j->blocks[SHG_ATTENTION_K], head, next, end);
+        prefetch_tokens(&ahead, &j->blocks[SHG_ATTENTION_V], head, next, end);
         for (int64_t slot = 0; slot < tiles; slot++) {
             pairing p = pair_up(s, first + slot, key, keys);
-            int64_t next = key + CHUNK, end = shg_min_i64(next + CHUNK, s->keys);
-            prefetch_tokens(&j->blocks[SHG_ATTENTION_K], head, next, end, slot, tiles);
-            prefetch_tokens(&j->blocks[SHG_ATTENTION_V], head, next, end, slot, tiles);
-            if (p.keys > 0) attend(s, w, slot, &p);
+            if (p.keys > 0) attend(s, w, slot, &p, &ahead);
         }
     }
     for (int64_t slot = 0; slot < tiles; slot++) finish_tile(j, w, slot, head, first + slot);

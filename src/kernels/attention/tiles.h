@@ -15,7 +15,9 @@
 #include "kernels/cpu/vmath.h"
 
 /* The queries in a tile, and the most tiles in a span. */
-enum { TILE = 256 / SHG_REAL_BYTES, SPAN_TILES = 12 };
+enum { TILE = 256 / SHG_REAL_BYTES, SPAN_TILES = 18 };
+
+enum { WAYS = 4 }; /* vectors whose steps interleave, to hide their latency */
 
 #define LOWEST SHG_BY_PRECISION(-FLT_MAX, -DBL_MAX)
 
@@ -63,17 +65,17 @@ static inline matrix tokens_of(const shg_block *block, int64_t head, int64_t fir
                     block->strides[tokens], block->strides[tokens + 1]};
 }
 
-/* Fetches share `part` of `parts` of the tokens from `first` to `end`. A head's rows often lie far
- * apart, where the processor would not fetch them ahead by itself. */
-static inline void prefetch_tokens(const shg_block *block, int64_t head, int64_t first, int64_t end,
-                                   int64_t part, int64_t parts) {
-    int64_t share = shg_ceil_div(end - first, parts);
-    first += part * share;
-    if (first >= end || block->strides[block->ndim - 1] != 1) return;
-    matrix m = tokens_of(block, head, first, shg_min_i64(share, end - first));
-    for (int64_t r = 0; r < m.rows; r++)
-        for (int64_t c = 0; c < m.columns; c += 64 / SHG_REAL_BYTES)
-            __builtin_prefetch(m.data + r * m.row_step + c, 0, 2);
+/* Adds the tokens from `first` to `end`. A head's rows often lie far apart, where the processor
+ * would not fetch them ahead by itself. */
+static inline void prefetch_tokens(shg_prefetch *prefetch, const shg_block *block, int64_t head,
+                                   int64_t first, int64_t end) {
+    if (first >= end) return;
+    matrix m = tokens_of(block, head, first, end - first);
+    if (m.column_step != 1 || m.row_step <= 0) return;
+    if (m.row_step == m.columns)
+        shg_prefetch_range(prefetch, m.data, 0, m.rows * m.columns);
+    else
+        shg_prefetch_panel(prefetch, m.data, 0, m.row_step, m.rows, m.columns);
 }
 
 static inline void pack_rows(shg_real_t *to, matrix m) {
@@ -122,41 +124,55 @@ static inline pairing pair_up(const attention_shape *s, int64_t tile, int64_t ke
 
 /* scores (keys, TILE) = k (keys, features) q (features, TILE), and -infinity where it is unseen. */
 static inline void score(const attention_shape *s, const pairing *p, shg_real_t *scores,
-                         const shg_real_t *k, const shg_real_t *q) {
+                         const shg_real_t *k, const shg_real_t *q, shg_prefetch *prefetch) {
     shg_gemm(&(shg_gemm_args){p->keys, p->lanes, s->features, scores, TILE, k, s->features, 1, q,
-                              .b_pitch = TILE});
+                              .b_pitch = TILE, .prefetch = prefetch});
     for (int64_t j = 0; s->params.causal && j < p->keys; j++) {
         int64_t unseen = shg_min_i64(p->key + j - s->params.diagonal - p->query, p->lanes);
         for (int64_t i = 0; i < unseen; i++) scores[j * TILE + i] = -INFINITY;
     }
 }
 
-/* exp(x), for an x that is not above about 0, and 0 where that would be subnormal. In float32 it is
- * within 3e-7 + 1e-7 |x| relative, in two thirds of the steps of shg_vexp(). */
-SHG_INLINE shg_vec exp_of_negative(shg_vec x) {
+/* Replaces up to WAYS vectors by their exponentials. They are not above about 0, and give 0 in
+ * place of a subnormal. In float32 it is within 3e-7 + 1e-7 |x| relative, in two thirds of the
+ * steps of shg_vexp(). */
+SHG_INLINE void exp_of_negatives(shg_vec *x, int many) {
 #ifdef SHG_BUILD_F64
-    return shg_vexp(x);
+    SHG_UNROLL (i, many) x[i] = shg_vexp(x[i]);
 #else
     static const float power_of_two[] = {
         1, 0.693147004F, 0.240222424F, 0.055507336F, 0.00967151299F, 0.00132647274F};
-    typedef uint32_t bits __attribute__((vector_size(sizeof x)));
+    typedef uint32_t bits __attribute__((vector_size(sizeof *x)));
     const float rounder = SHG_ROUNDER + SHG_EXPONENT_BIAS;
-    x = shg_vmax(shg_splat(-88), x);
-    shg_vec rounded = x * (float)M_LOG2E + rounder;
-    shg_vec fraction = x * (float)M_LOG2E + (rounder - rounded);
-    return shg_vpolynomial(fraction, power_of_two, SHG_LENGTH(power_of_two)) *
-           (shg_vec)((bits)rounded << SHG_MANTISSA_BITS);
+    shg_vec rounded[WAYS], fraction[WAYS];
+    SHG_UNROLL (i, many) {
+        shg_vec clamped = shg_vmax(shg_splat(-88), x[i]);
+        rounded[i] = clamped * (float)M_LOG2E + rounder;
+        fraction[i] = clamped * (float)M_LOG2E + (rounder - rounded[i]);
+    }
+    shg_vpolynomials(x, fraction, many, power_of_two, SHG_LENGTH(power_of_two));
+    SHG_UNROLL (i, many) x[i] *= (shg_vec)((bits)rounded[i] << SHG_MANTISSA_BITS);
 #endif
+}
+
+SHG_INLINE shg_vec exponentiate_some(shg_real_t *scores, int keys, shg_vec shift, shg_vec sum) {
+    shg_vec weights[WAYS];
+    SHG_UNROLL (i, keys) weights[i] = shg_vload(scores + i * TILE) - shift;
+    exp_of_negatives(weights, keys);
+    SHG_UNROLL (i, keys) {
+        shg_vstore(scores + i * TILE, weights[i]);
+        sum += weights[i];
+    }
+    return sum;
 }
 
 /* Replaces one vector of queries' scores by exp(score - shift), and gives their sum. */
 SHG_INLINE shg_vec exponentiate_rows(shg_real_t *scores, int64_t keys, shg_vec shift) {
     shg_vec sum = {0};
-    for (shg_real_t *at = scores; at < scores + keys * TILE; at += TILE) {
-        shg_vec weight = exp_of_negative(shg_vload(at) - shift);
-        shg_vstore(at, weight);
-        sum += weight;
-    }
+    int64_t key = 0;
+    for (; key + WAYS <= keys; key += WAYS)
+        sum = exponentiate_some(scores + key * TILE, WAYS, shift, sum);
+    for (; key < keys; key++) sum = exponentiate_some(scores + key * TILE, 1, shift, sum);
     return sum;
 }
 

@@ -5,15 +5,20 @@
 
 #include "kernels/cpu/simd.h"
 
-enum { SHG_PREFETCH_STREAMS = 8 };
+enum { SHG_PREFETCH_STREAMS = 16 };
 
 /* Zero it, and add ranges. They need not exist, and any beyond the last stream are dropped. */
 typedef struct {
     int count, done;
+    int64_t turns; /* the chances to fetch that the loops have given */
     struct {
         uintptr_t next, end, step;
     } streams[SHG_PREFETCH_STREAMS];
 } shg_prefetch;
+
+static inline void shg_prefetch_clear(shg_prefetch *prefetch) {
+    prefetch->count = prefetch->done = 0;
+}
 
 /* Adds `count` numbers, from `ahead` numbers after `at`. */
 static inline void shg_prefetch_range(shg_prefetch *prefetch, const shg_real_t *at, int64_t ahead,
@@ -45,6 +50,20 @@ static inline void shg_prefetch_panel(shg_prefetch *prefetch, const shg_real_t *
     }
 }
 
+/* Slows the streams so that they last for as many turns as there were since the last call. Fetching
+ * faster than memory answers would stall the first loops, and leave it idle during the last. */
+static inline void shg_prefetch_spread(shg_prefetch *prefetch) {
+    int64_t needed = 0, turns = prefetch->turns;
+    prefetch->turns = 0;
+    for (int i = 0; i < prefetch->count; i++)
+        needed += (int64_t)((prefetch->streams[i].end - prefetch->streams[i].next) /
+                            prefetch->streams[i].step);
+    for (int i = 0; needed < turns && i < prefetch->count; i++)
+        if (prefetch->streams[i].step <= 64)
+            prefetch->streams[i].step =
+                (uintptr_t)shg_ceil_div((int64_t)prefetch->streams[i].step * needed + 1, turns);
+}
+
 /* The part of a stream that one loop fetches. */
 typedef struct {
     uintptr_t at, step;
@@ -53,6 +72,7 @@ typedef struct {
 /* With nothing left to fetch, the cursor stays on `idle`, so that the loop needs no test. */
 SHG_INLINE shg_prefetch_cursor shg_prefetch_take(shg_prefetch *prefetch, int64_t steps,
                                                  const void *idle) {
+    if (prefetch) prefetch->turns += steps;
     if (!prefetch || prefetch->done == prefetch->count)
         return (shg_prefetch_cursor){(uintptr_t)idle, 0};
     int i = prefetch->done;

@@ -28,6 +28,7 @@ typedef struct worker {
     const sweep *job;
     shg_real_t *slices[SHG_LAST_AXIS];
     shg_real_t *a, *derivative;
+    shg_prefetch prefetch;
     shg_accumulator sums; /* the weight's gradient, in padded rows, and then the bias's */
 } worker;
 
@@ -37,13 +38,17 @@ typedef struct {
     bool meet; /* the last low point is also the first high one */
 } group;
 
-static void prefetch_next(shg_prefetch *prefetch, const sweep *job, const shg_real_t *field,
-                          int64_t channels, group g) {
-    if (!field) return;
-    shg_prefetch_range(prefetch, field + g.low * channels,
-                       shg_points_ahead(&job->plan, g.pairs, 1) * channels, g.pairs * channels);
-    shg_prefetch_range(prefetch, field + g.high * channels,
-                       shg_points_ahead(&job->plan, g.pairs, -1) * channels, g.pairs * channels);
+static void prefetch_next(worker *w, group g) {
+    const sweep *job = w->job;
+    const shg_real_t *fields[] = {job->x, job->gy, job->out};
+    const int64_t channels[] = {job->x_channels, job->depth, job->plan.channels};
+    shg_prefetch_clear(&w->prefetch);
+    for (int i = 0; i < SHG_LENGTH(fields); i++)
+        for (int side = 1; fields[i] && side >= -1; side -= 2)
+            shg_prefetch_range(&w->prefetch, fields[i] + (side > 0 ? g.low : g.high) * channels[i],
+                               shg_points_ahead(&job->plan, g.pairs, side) * channels[i],
+                               g.pairs * channels[i]);
+    shg_prefetch_spread(&w->prefetch);
 }
 
 /* Puts a group's points of `a` in the worker's buffer, and GELU's derivative if asked. */
@@ -84,9 +89,6 @@ static void add_gradients(worker *w, int64_t point, int64_t count, const shg_rea
 
 static void forward_group(worker *w, group g, shg_mirrored *m) {
     const sweep *job = w->job;
-
-    prefetch_next(m->prefetch, job, job->x, job->x_channels, g);
-    prefetch_next(m->prefetch, job, job->out, m->columns, g);
     if (job->x && job->gelu) {
         activate(w, g, false);
         m->a_low = w->a;
@@ -100,9 +102,6 @@ static void forward_group(worker *w, group g, shg_mirrored *m) {
 
 static void backward_group(worker *w, group g, shg_mirrored *m) {
     const sweep *job = w->job;
-    prefetch_next(m->prefetch, job, job->x, job->x_channels, g);
-    prefetch_next(m->prefetch, job, job->gy, job->depth, g);
-    prefetch_next(m->prefetch, job, job->out, m->columns, g);
     activate(w, g, true);
     if (job->out) {
         m->a_low = job->gy + g.low * m->depth;
@@ -148,8 +147,7 @@ static void sweep_axis(worker *w, int a, int64_t point, int64_t pair, int64_t en
             continue;
         }
         group g = {point + pair, point + mirror, pairs, meet};
-        shg_prefetch prefetch = {0};
-        m.prefetch = &prefetch;
+        m.prefetch = &w->prefetch;
         m.depth = job->depth;
         m.weight = job->weight;
         m.weight_pitch = shg_padded(length);
@@ -158,6 +156,7 @@ static void sweep_axis(worker *w, int a, int64_t point, int64_t pair, int64_t en
             m.low = job->out + g.low * length;
             m.high = job->out + (g.high + pairs - 1) * length;
         }
+        prefetch_next(w, g);
         (job->backward ? backward_group : forward_group)(w, g, &m);
     }
 }

@@ -7,6 +7,7 @@ enum {
     TILE_BYTES = 12 << 10,    /* of the widest value, if all the ops are maps */
     PRODUCT_BYTES = 24 << 10, /* and if not, since a product needs rows to reuse its matrix */
     PRODUCT_ROWS = 48,
+    RESIDENT_BYTES = 1 << 20, /* more matrices than this crowd the cache, and get twice the rows */
     VECTOR_POINTS = 16,
     NEVER = INT32_MAX
 };
@@ -63,12 +64,14 @@ typedef struct {
     int64_t period, length;
 } repetition;
 
-static repetition repetition_of(const shg_block *block) {
-    int last = block->ndim - 1;
-    if (block->strides[last] == 0) return (repetition){1, block->shape[last]};
-    bool repeats = last > 0 && block->strides[last - 1] == 0;
-    return (repetition){block->shape[last],
-                        repeats ? block->shape[last] * block->shape[last - 1] : 0};
+/* The longest whose period fits a point, or else the innermost. */
+static repetition repetition_of(const shg_step *step) {
+    const shg_block *block = step->block;
+    repetition r = {1, 0};
+    for (int64_t d = block->ndim - 1, period = 1; d >= 0; period *= block->shape[d--])
+        if (block->strides[d] == 0 && (r.length == 0 || step->width % period == 0))
+            r = (repetition){period, period * block->shape[d]};
+    return r;
 }
 
 /* `cached` is the buffer. A range inside one dense row, as of a table that a batch shares, needs
@@ -88,7 +91,7 @@ static void run_load(shg_step *step, shg_points *points) {
 /* It has a buffer to itself, which most tiles find filled. Only a thread's last tile can be short.
  */
 static void run_repeating_load(shg_step *step, shg_points *points) {
-    repetition r = repetition_of(step->block);
+    repetition r = repetition_of(step);
     int64_t first = points->first * step->width, count = points->count * step->width;
     bool uniform = first % r.length + count <= r.length;
     int64_t pattern = uniform ? first / r.length * r.period + first % r.period : -1;
@@ -123,6 +126,7 @@ static void open_step(shg_step *step, shg_arena *arena, int thread) {
     switch (op->code) {
     case SHG_FUSED_LOAD: step->run = run_load; break;
     case SHG_FUSED_VIEW: step->run = run_view; break;
+    case SHG_FUSED_GELU_DERIVATIVE: break;
     case SHG_FUSED_CAST: step->run = run_cast; break;
     case SHG_FUSED_MAP:
         for (int i = 0; i < SHG_FUSED_INPUTS && step->in[i]; i++)
@@ -151,11 +155,10 @@ static int last_reader_of(const shg_fused_params *program, int op) {
     return op;
 }
 
-/* The buffer that was in use last, and so is likeliest to be in cache. A map may overwrite an
- * input.
- */
+/* The buffer that was in use last, and so is likeliest to be in cache. An op that keeps its input's
+ * shape may overwrite it. */
 static slot *free_slot(slot *slots, int count, int64_t bytes, int user, const shg_step *step) {
-    bool in_place = step->op->code == SHG_FUSED_MAP;
+    bool in_place = step->op->code == SHG_FUSED_MAP || step->op->code >= SHG_FUSED_GELU;
     for (int i = 0; i < SHG_FUSED_INPUTS && step->in[i]; i++)
         in_place &= shg_dtype_size(step->in[i]->op->dtype) == shg_dtype_size(step->op->dtype);
     slot *best = NULL;
@@ -190,7 +193,7 @@ static void open_thread(const job *j, shg_arena *arena, int thread, slot *slots)
         if (memory_of(j, op) || shg_fused_is_sum(op->code)) continue;
 
         int64_t count = j->tile * step->width, bytes = count * shg_dtype_size(op->dtype);
-        repetition r = op->code == SHG_FUSED_LOAD ? repetition_of(step->block) : (repetition){0, 0};
+        repetition r = op->code == SHG_FUSED_LOAD ? repetition_of(step) : (repetition){0, 0};
         bool repeats = r.length >= count && count % r.period == 0;
         slot *s = repeats ? NULL : free_slot(slots, slot_count, bytes, o, step);
         if (!s) *(s = &slots[slot_count++]) = (slot){shg_arena_take(arena, bytes), bytes, 0};
@@ -201,22 +204,41 @@ static void open_thread(const job *j, shg_arena *arena, int thread, slot *slots)
     }
 }
 
+/* A gathered load's next tile, as a stream through each cache line of its first point. */
+static void prefetch_gathered(const job *j, const shg_step *step, shg_points *points) {
+    enum { LINE = 64, MOST_LINES = 4 };
+    const shg_block *block = step->block;
+    int64_t size = shg_dtype_size(block->dtype), first = (points->first + j->tile) * step->width;
+    if (step->width * size > MOST_LINES * LINE || block->strides[block->ndim - 1] != 1 ||
+        first + step->width >= step->op->count)
+        return;
+    int64_t pitch = shg_offset_in(block, block->ndim, first + step->width) -
+                    shg_offset_in(block, block->ndim, first);
+    for (int64_t at = first; pitch * size >= LINE && at < first + step->width; at += LINE / size)
+        shg_prefetch_panel(
+            &points->prefetch,
+            (const shg_real_t *)element(block, shg_offset_in(block, block->ndim, at)), 0,
+            pitch * size / SHG_REAL_BYTES, j->tile, 1);
+}
+
 static void run_points(int64_t first_tile, int64_t end_tile, int thread, const void *arg) {
     const job *j = arg;
     int count = j->program->op_count;
     shg_step *steps = j->steps + thread * count;
+    shg_points points = {0};
     for (int64_t tile = first_tile; tile < end_tile; tile++) {
-        shg_points points;
         points.first = tile * j->tile;
         points.count = shg_min_i64(j->tile, j->program->points - points.first);
-        points.prefetch.count = points.prefetch.done = 0;
+        shg_prefetch_clear(&points.prefetch);
         for (shg_step *step = steps; step < steps + count; step++) {
             const shg_block *memory = memory_of(j, step->op);
+            if (j->multiplies && step->run == run_load) prefetch_gathered(j, step, &points);
             if (!memory) continue;
             step->data = element(memory, points.first * step->width);
             int64_t words = j->tile * step->width * shg_dtype_size(memory->dtype) / SHG_REAL_BYTES;
             if (j->multiplies) shg_prefetch_range(&points.prefetch, step->data, words, words);
         }
+        shg_prefetch_spread(&points.prefetch);
         for (shg_step *step = steps; step < steps + count; step++)
             if (step->run) step->run(step, &points);
     }
@@ -225,7 +247,7 @@ static void run_points(int64_t first_tile, int64_t end_tile, int thread, const v
 /* Sets the tile's size, and gives the run's work. */
 static double plan(job *j, int threads) {
     const shg_fused_params *program = j->program;
-    int64_t widest = 1, fewest_rows = PRODUCT_ROWS;
+    int64_t widest = 1, fewest_rows = PRODUCT_ROWS, resident = 0;
     double work = 0;
     for (const shg_fused_op *op = program->ops; op < program->ops + program->op_count; op++) {
         if (!shg_fused_is_sum(op->code))
@@ -236,10 +258,12 @@ static double plan(job *j, int threads) {
             (op->code == SHG_FUSED_OUTER ? &program->ops[op->in[1]] : op)->count / op->rows;
         work += (double)program->ops[op->in[0]].count * (double)columns / SHG_GEMM_SPEEDUP;
         fewest_rows = shg_min_i64(fewest_rows, op->rows / program->points);
+        resident += program->ops[op->in[0]].count / op->rows * columns * shg_dtype_size(op->dtype);
         j->multiplies = true;
     }
-    int64_t unit = j->multiplies ? shg_ceil_div(PRODUCT_ROWS, fewest_rows)
-                                 : shg_min_i64(VECTOR_POINTS, shg_ceil_div(TILE_BYTES, widest));
+    int64_t unit = j->multiplies
+                       ? shg_ceil_div(PRODUCT_ROWS << (resident > RESIDENT_BYTES), fewest_rows)
+                       : shg_min_i64(VECTOR_POINTS, shg_ceil_div(TILE_BYTES, widest));
     int64_t wanted = shg_min_i64((j->multiplies ? PRODUCT_BYTES : TILE_BYTES) / widest,
                                  shg_round_up(shg_ceil_div(program->points, threads), unit));
     j->tile = shg_min_i64(shg_max_i64(wanted / unit, 1) * unit, program->points);

@@ -20,7 +20,9 @@ typedef enum {
     SHG_FUSED_PRODUCT, /* x times the matrix of its batch in `block` (batch..., k, n), plus `bias`
                         */
     SHG_FUSED_ROW_SUM, /* `map.a` times each row's sum */
-    SHG_FUSED_STANDARDIZE,      /* (x - mean) / sqrt(variance + `map.a`), along each row */
+    SHG_FUSED_GELU_DERIVATIVE, /* at x; the op below computes it */
+    SHG_FUSED_GELU,        /* of x. It also sets y, its derivative, which shares most of the work */
+    SHG_FUSED_STANDARDIZE, /* (x - mean) / sqrt(variance + `map.a`), along each row */
     SHG_FUSED_STANDARDIZE_GRAD, /* the gradient of x, from y, that of the result */
     SHG_FUSED_SOFTMAX,
     SHG_FUSED_SOFTMAX_GRAD, /* the input's gradient, from the result x and its gradient y */

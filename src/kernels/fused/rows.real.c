@@ -1,6 +1,7 @@
-/* Ops along each row of a tile: sums, layer norm and softmax. */
+/* Ops along each row of a tile: sums, layer norm and softmax; and GELU with its derivative. */
 #include "kernels/norm/rows.h"
 
+#include "kernels/cpu/rows.h"
 #include "kernels/fused/step.h"
 
 static void run_row_sum(shg_step *step, shg_points *points) {
@@ -13,6 +14,10 @@ static void run_row_sum(shg_step *step, shg_points *points) {
         for (int64_t c = 0; c < columns; c++) sum += x[c];
         out[r] = (shg_real_t)(sum * step->op->map.a);
     }
+}
+
+static void run_gelu(shg_step *step, shg_points *points) {
+    shg_gelu_row(step->data, step->in[1]->data, step->in[0]->data, points->count * step->width);
 }
 
 static void run_norm(shg_step *step, shg_points *points) {
@@ -36,5 +41,7 @@ static void run_norm(shg_step *step, shg_points *points) {
 
 void SHG_THIS_REAL(shg_open_rows)(shg_step *step, shg_arena *arena, int thread) {
     (void)arena, (void)thread;
-    step->run = step->op->code == SHG_FUSED_ROW_SUM ? run_row_sum : run_norm;
+    step->run = step->op->code == SHG_FUSED_ROW_SUM ? run_row_sum
+                : step->op->code == SHG_FUSED_GELU  ? run_gelu
+                                                    : run_norm;
 }

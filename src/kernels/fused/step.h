@@ -31,6 +31,7 @@ typedef struct shg_step {
 
     /* A product's matrix and bias, packed; a load's buffer; or a sum's latest terms. */
     void *cached, *cached_bias;
+    void *panel; /* some columns of an outer product's second factor */
     int64_t cached_batch, rounds;
     /* A batch that an earlier thread began, and the latest that this one did. */
     shg_batch_sums inherited, own;

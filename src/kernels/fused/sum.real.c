@@ -2,9 +2,10 @@
  * share are added up afterwards, in the threads' order. */
 #include "kernels/cpu/accumulator.h"
 #include "kernels/cpu/gemm.h"
+#include "kernels/cpu/rows.h"
 #include "kernels/fused/step.h"
 
-enum { FOLDED_COLUMNS = 128, OUTER_DEPTH = 256 };
+enum { FOLDED_COLUMNS = 128, OUTER_DEPTH = 256, CLASHING_PITCH = 1024 / SHG_REAL_BYTES };
 
 /* The reals in one batch's result. */
 static int64_t sums_of(const shg_step *step) {
@@ -58,21 +59,34 @@ static void add_rows(shg_step *step, int64_t skipped, int64_t rows) {
         for (int64_t c = 0, end = shg_min_i64(left, columns); c < end; c++) sums[c] += x[c];
 }
 
+/* Rows a large power of two apart share a few of the cache's sets, so they are packed a panel at a
+ * time if they will be read often. */
+static bool packs_panels(const shg_step *step) {
+    return shg_columns_of(step, 1) % CLASHING_PITCH == 0 &&
+           shg_columns_of(step, 0) > 2 * SHG_GEMM_ROWS;
+}
+
 static void add_outer_products(shg_step *step, int64_t skipped, int64_t rows, shg_points *points) {
     int64_t m = shg_columns_of(step, 0), n = shg_columns_of(step, 1);
+    shg_real_t *sums = step->cached, *panel = step->panel;
     for (int64_t row = skipped; row < skipped + rows; row += OUTER_DEPTH) {
-        shg_gemm(&(shg_gemm_args){.rows = m,
-                                  .columns = n,
-                                  .depth = shg_min_i64(OUTER_DEPTH, skipped + rows - row),
-                                  .out = step->cached,
-                                  .out_pitch = n,
-                                  .a = (shg_real_t *)step->in[0]->data + row * m,
-                                  .a_row_step = 1,
-                                  .a_depth_step = m,
-                                  .b = (shg_real_t *)step->in[1]->data + row * n,
-                                  .b_pitch = n,
-                                  .add = step->rounds > 0,
-                                  .prefetch = &points->prefetch});
+        const shg_real_t *y = (shg_real_t *)step->in[1]->data + row * n;
+        int64_t depth = shg_min_i64(OUTER_DEPTH, skipped + rows - row);
+        for (int64_t c = 0, width = panel ? SHG_GEMM_COLUMNS : n; c < n; c += width) {
+            if (panel) shg_pack(panel, width, y + c, depth, width, n, 1);
+            shg_gemm(&(shg_gemm_args){.rows = m,
+                                      .columns = width,
+                                      .depth = depth,
+                                      .out = sums + c,
+                                      .out_pitch = n,
+                                      .a = (shg_real_t *)step->in[0]->data + row * m,
+                                      .a_row_step = 1,
+                                      .a_depth_step = m,
+                                      .b = panel ? panel : y,
+                                      .b_pitch = width,
+                                      .add = step->rounds > 0,
+                                      .prefetch = &points->prefetch});
+        }
         if (++step->rounds == SHG_ACCUMULATOR_ROUNDS) flush(step);
     }
 }
@@ -104,6 +118,8 @@ void SHG_THIS_REAL(shg_open_sum)(shg_step *step, shg_arena *arena, int thread) {
         step->cached = SHG_ARENA_ARRAY(arena, shg_real_t, sums_of(step));
     else
         step->cached = SHG_ARENA_ZEROS(arena, double, folded_columns(step));
+    if (step->op->code == SHG_FUSED_OUTER && packs_panels(step))
+        step->panel = SHG_ARENA_ARRAY(arena, shg_real_t, OUTER_DEPTH * SHG_GEMM_COLUMNS);
     step->run = run_sum;
 }
 

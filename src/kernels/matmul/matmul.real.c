@@ -225,7 +225,8 @@ static void multiply_term(const product *p, const worker *w, const matrices *t, 
         SHG_THIS_ISA(shg_copy_matrix)(a, t->a, t->m, t->k);
     }
     shg_prefetch next;
-    next.count = next.done = 0;
+    shg_prefetch_clear(&next);
+    next.turns = 0;
     if (p->parts == 1) {
         prefetch_following(&next, &t->a, t->m, t->k);
         if (p->terms == 1) prefetch_following(&next, &t->out, t->m, t->n);
@@ -257,7 +258,7 @@ static void multiply_term(const product *p, const worker *w, const matrices *t, 
         pack_panel(p, w->b, g.b_pitch, b, t->k, columns);
 
         if (c + width < t->n) {
-            next.count = next.done = 0;
+            shg_prefetch_clear(&next);
             if (b.col_step == 1 && b.row_step > 0)
                 shg_prefetch_panel(&next, b.data, g.columns, b.row_step * p->parts, t->k,
                                    g.columns);
