@@ -36,6 +36,39 @@ static void an_mlp_never_stores_its_hidden_layer(void **state) {
     assert_true(shg_item(shg_max(hidden)) > 1);
 }
 
+static void convolutions_of_one_tap_fuse(void **state) {
+    shg_ctx *ctx = *state;
+    if (!fuses_products(ctx)) skip();
+    shg_tensor x = random_leaf(ctx, SHG_DIMS(2, WIDTH, POINTS / 100, 50), 2, 1);
+    shg_tensor up = random_leaf(ctx, SHG_DIMS(HIDDEN, WIDTH, 1, 1), -1, 2);
+    shg_tensor down = random_leaf(ctx, SHG_DIMS(WIDTH, HIDDEN, 1, 1), -1, 3);
+    shg_reset_counters(ctx);
+    shg_tensor hidden = shg_conv(x, up, SHG_NONE, SHG_OPTS(shg_conv_opts, .gelu = true));
+    shg_backward(shg_mse(shg_conv(hidden, down, SHG_NONE, NULL), x));
+    assert_ok(ctx);
+    int64_t hidden_bytes = POINTS * HIDDEN * 4 / shg_ranks(ctx);
+    assert_in_range(shg_count(ctx, SHG_BYTES_PEAK), 1,
+                    hidden_bytes / 2 + shg_threads(ctx) * (192 << 10));
+}
+
+/* Rows of these widths are packed, and these weights make the tiles longer. */
+static void wide_layers_have_the_unfused_gradients(void **state) {
+    shg_ctx *ctx = *state;
+    if (!fuses_products(ctx)) skip();
+    for (shg_dtype dtype = SHG_F32; dtype <= SHG_F64; dtype++) {
+        shg_tensor x = shg_normal(ctx, dtype, SHG_DIMS(3, 70, 64), NULL, 1), grads[2];
+        shg_tensor w = shg_mul_scalar(shg_normal(ctx, dtype, SHG_DIMS(64, 2048), NULL, 2), 0.1);
+        for (int fused = 0; fused < 2; fused++) {
+            ctx->fusion.min_elements = fused ? 1 : INT64_MAX;
+            shg_tensor leaf = shg_require_grad(shg_detach(w));
+            shg_tensor y = shg_linear(shg_gelu(shg_matmul(x, leaf)), leaf, SHG_NONE);
+            shg_backward(shg_mse(y, x));
+            grads[fused] = shg_grad_of(leaf);
+        }
+        assert_close(grads[1], grads[0], dtype == SHG_F32 ? 1e-5 : 1e-13);
+    }
+}
+
 static void attention_by_hand_never_stores_its_scores(void **state) {
     enum { TOKENS = 1500 };
     shg_ctx *ctx = *state;
@@ -180,6 +213,8 @@ static void linear_checks_its_operands(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {CTX_TEST(an_mlp_never_stores_its_hidden_layer),
+                                       CTX_TEST(convolutions_of_one_tap_fuse),
+                                       CTX_TEST(wide_layers_have_the_unfused_gradients),
                                        CTX_TEST(attention_by_hand_never_stores_its_scores),
                                        CTX_TEST(a_write_does_not_reach_what_waits),
                                        CTX_TEST(nothing_waits_on_wrapped_memory),

@@ -146,6 +146,25 @@ static shg_tensor forward(const shg_conv_plan *plan, shg_tensor x, shg_tensor we
     return gelu && !fused ? shg_gelu(y) : y;
 }
 
+/* A kernel of one tap on whole channels is shg_pointwise(), which fuses with its neighbours if its
+ * weight stays in cache. */
+static bool is_pointwise(const shg_conv_plan *plan) {
+    const shg_sharding *y = &plan->shardings[SHG_CONV_Y], *w = &plan->shardings[SHG_CONV_W];
+    for (int d = 2; d < y->ndim; d++)
+        if (w->shape[d] != 1 || plan->slides[d].stride != 1 || y->shape[d] != plan->source.shape[d])
+            return false;
+    return plan->groups == 1 && !shg_sharding_sharded(w) &&
+           w->shape[0] * w->shape[1] <= SHG_RESIDENT_MATRIX;
+}
+
+static shg_tensor pointwise(const shg_conv_plan *plan, shg_tensor x, shg_tensor weight,
+                            shg_tensor bias, bool gelu) {
+    const int64_t *shape = plan->shardings[SHG_CONV_W].shape;
+    shg_tensor y = shg_pointwise(shg_to_dtype(x, plan->dtype),
+                                 shg_reshape(weight, SHG_DIMS(shape[0], shape[1])), bias);
+    return gelu ? shg_gelu(y) : y;
+}
+
 /* Where receptive fields overlap, the bias and GELU must wait until they are folded. */
 static shg_tensor transposed(const shg_conv_plan *plan, shg_tensor y, shg_tensor weight,
                              shg_tensor bias, bool gelu) {
@@ -186,8 +205,10 @@ static shg_tensor convolve(request r, shg_tensor x, shg_tensor weight, shg_tenso
         return shg_poison(ctx);
     plan.overlaps = shg_conv_should_overlap(&ctx->world, &plan);
     shg_scope_begin(ctx);
-    return shg_scope_end(
-        ctx, (r.transposed ? transposed : forward)(&plan, x, weight, bias, r.opts.gelu));
+    return shg_scope_end(ctx,
+                         (r.transposed          ? transposed
+                          : is_pointwise(&plan) ? pointwise
+                                                : forward)(&plan, x, weight, bias, r.opts.gelu));
 }
 
 shg_tensor shg_conv(shg_tensor x, shg_tensor weight, shg_tensor bias, const shg_conv_opts *opts) {
