@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Exports an FNO of the neuraloperator package (2.0), for `shg-fno predict` and `train --init`.
+"""Exports an FNO of the neuraloperator package (2.0), for `shardgrad` and shg_model_load().
 
 MODEL is the NAME_state_dict.pt that save_checkpoint() wrote, or a model that torch.save() wrote.
 Both are pickles, so load only files that you trust. From Python, call export().

@@ -51,7 +51,7 @@ typedef shg_status shg_custom_kernel(const shg_custom_args *args);
 SHG_API __attribute__((format(printf, 2, 3))) shg_status
 shg_custom_fail(const shg_custom_args *args, const char *format, ...);
 
-/* What a backward rule gets. It sets `grad_in` with ops, in any placement; SHG_NONE means zero. */
+/* What an op's VJP gets. It sets `grad_in` with ops, in any placement; SHG_NONE means zero. */
 typedef struct {
     const shg_tensor *in, *out, *grad_out;
     shg_tensor *grad_in;
@@ -86,7 +86,7 @@ typedef struct {
     int32_t any_strides;  /* else each input, with any ghosts, is row-major with no gaps */
 
     const void
-        *attrs; /* plain data for the kernels and the backward rule; ranks may differ in it */
+        *attrs; /* plain data for the kernels and the VJP; ranks may differ in it */
     uint64_t attrs_size;
 
     shg_custom_kernel *cpu, *cuda; /* the one for the context's device is needed */

@@ -1,4 +1,4 @@
-/* Choosing rows of an axis, and adding into them. Each op is the backward rule of its twin.
+/* Choosing rows of an axis, and adding into them. Each op is the VJP of its twin.
  *
  * The axis may be sharded or not, and so may the index. Only the rows asked for cross ranks. */
 #ifndef SHARDGRAD_INDEX_H

@@ -74,11 +74,11 @@ typedef struct {
     int32_t neuraloperator; /* as in shg_fno_opts */
 } shg_model_opts;
 
-/* Makes a model with fresh weights. Null after a failure. */
+/* Agreed. Makes a model with fresh weights. Null after a failure. */
 SHG_API shg_model *shg_model_new(shg_ctx *ctx, const shg_model_opts *opts);
-/* Loads a model file or a checkpoint, on any mesh. Null after a failure. */
+/* Agreed. Loads a model file or a checkpoint, on any mesh. Null after a failure. */
 SHG_API shg_model *shg_model_load(shg_ctx *ctx, const char *path);
-/* Writes the weights, statistics and options. If it fails, an earlier file is intact. */
+/* Agreed. Writes the weights, statistics and options. If it fails, an earlier file is intact. */
 SHG_API shg_status shg_model_save(const shg_model *model, const char *path);
 /* Local. Frees the model and its parameters. */
 SHG_API void shg_model_free(shg_model *model);
@@ -107,10 +107,10 @@ SHG_API shg_tensor shg_model_apply(const shg_model *model, shg_tensor x);
  * with no statistics yet takes those of its first batch. A failure changes no weight. */
 SHG_API shg_tensor shg_model_train(shg_model *model, shg_tensor x, shg_tensor y, shg_optim *optim);
 
-/* The same two on each rank's own arrays in host memory, with the cells between them left alone.
- * Each block's data, dtype, ndim, shape and strides are as shg_from_block() takes them, so blocks
- * may be uneven or empty. The channels of `y` give the number of steps, and `loss` may be null.
- * They need no step around them, and give every rank the same verdict. */
+/* Agreed. The same two on each rank's own arrays in host memory, with the cells between them left
+ * alone. Each block's data, dtype, ndim, shape and strides are as shg_from_block() takes them, so
+ * blocks may be uneven or empty. The channels of `y` give the number of steps, and `loss` may be
+ * null. They need no step around them. */
 SHG_API shg_status shg_model_predict_block(const shg_model *model, const shg_layout *layout,
                                            const shg_block *x, const shg_block *y);
 SHG_API shg_status shg_model_train_block(shg_model *model, const shg_layout *layout,

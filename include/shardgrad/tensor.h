@@ -50,7 +50,7 @@ SHG_API bool shg_is_live(shg_tensor x);
 /* Local. The context that `x` belongs to. */
 SHG_API shg_ctx *shg_ctx_of(shg_tensor x);
 
-/* The value of a real tensor of one element, on every rank. NaN after a failure. */
+/* Agreed. The value of a real tensor of one element, on every rank. NaN after a failure. */
 SHG_API double shg_item(shg_tensor x);
 /* Agreed. Gives every rank the whole tensor, in a host array of its type that holds `bytes`
  * bytes. */

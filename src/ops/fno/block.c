@@ -1,7 +1,7 @@
 /* The fused FNO block, and the pointwise layer, which is a block without modes.
  *
  * A block transforms and mixes its modes off the tape, and hands them to one recorded op. That op's
- * backward rule covers the whole block, so the gradient of x is written in a single pass. */
+ * VJP covers the whole block, so the gradient of x is written in a single pass. */
 #include <inttypes.h>
 
 #include "ops/fno/modes.h"

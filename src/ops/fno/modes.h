@@ -1,5 +1,5 @@
 /* The kept modes of a field, as a complex tensor (batch, channels, modes...). The three ops here
- * are each other's backward rules. */
+ * are each other's VJPs. */
 #ifndef SHG_OPS_FNO_MODES_H
 #define SHG_OPS_FNO_MODES_H
 
