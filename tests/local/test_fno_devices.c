@@ -91,6 +91,15 @@ static void tf32_is_close_to_it(void **state) {
     compare_all(true);
 }
 
+/* A card with 132 multiprocessors runs 264 thread blocks. With 810 rows, each takes several runs of
+ * points, so it reuses both of its buffers, and the transform along the rows is fused too. */
+static void every_thread_block_of_a_large_card_takes_several_runs(void **state) {
+    (void)state;
+    const model tall = {SHG_DIMS(9, 2, 80, 11), SHG_DIMS(2, 3), 6, 9, 1, 0.125};
+    compare(&tall, false);
+    compare(&tall, true);
+}
+
 static void lacking_modes_may_hold_anything(void **state) {
     shg_ctx *ctx = *state;
     shg_tensor x = draw(ctx, SHG_F32, SHG_DIMS(1, 2, 3, 4), 1, 1);
@@ -124,6 +133,7 @@ static void the_head_holds_no_copy_of_its_corner(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(float32_matches_the_cpu), CTX_TEST(lacking_modes_may_hold_anything),
-        CTX_TEST(the_head_holds_no_copy_of_its_corner), cmocka_unit_test(tf32_is_close_to_it)};
+        CTX_TEST(the_head_holds_no_copy_of_its_corner), cmocka_unit_test(tf32_is_close_to_it),
+        cmocka_unit_test(every_thread_block_of_a_large_card_takes_several_runs)};
     return RUN_MPI_TESTS(tests);
 }

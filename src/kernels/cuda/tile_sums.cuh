@@ -1,6 +1,7 @@
 /* Sums over the rows of many tiles, such as a weight's gradient, which stay in registers until the
  * kernel ends. A small sum is dealt out in slices of the rows, so that every thread has work. Each
- * slice of each thread block gives one partial sum, and the host then adds those in a fixed order.
+ * thread block adds its slices into one partial sum, and another kernel adds those in a fixed
+ * order.
  */
 #ifndef SHG_KERNELS_CUDA_TILE_SUMS_CUH
 #define SHG_KERNELS_CUDA_TILE_SUMS_CUH
@@ -11,7 +12,7 @@
 /* The elements that a block holds with 16 registers a thread. */
 enum { SHG_SUM_UNIT = 16 * SHG_TILE_THREADS, SHG_MOST_SLICES = 8 };
 
-/* An array (blocks, slices, rows, cols), with the sizes of tiles. It has no slices if unwanted. */
+/* An array (blocks, rows, cols), with the sizes of tiles. It has no slices if unwanted. */
 struct shg_partials {
     float *data;
     int slices, rows, cols;
@@ -25,11 +26,28 @@ struct shg_partials {
     static shg_partials of_rows(shg_tile a, bool wanted) {
         return {nullptr, wanted ? (int)shg_max_i64(SHG_TILE_THREADS / a.cols, 1) : 0, 1, a.cols};
     }
-    int64_t per_block() const {
+    /* The floats that a thread block holds as it works, and that it leaves in `data`. */
+    int64_t held() const {
         return (int64_t)slices * rows * cols;
     }
+    int64_t per_block() const {
+        return slices ? (int64_t)rows * cols : 0;
+    }
+    /* Slices meet in shared memory, over the tiles. */
     __device__ float *at(int slice, int row, int col) const {
-        return data + (((int64_t)blockIdx.x * slices + slice) * rows + row) * cols + col;
+        return &shg_tile{(slice * rows + row) * cols + col, 0, 0}(0, 0);
+    }
+    /* Calls place(), which puts each thread's totals at(), and then adds the slices. */
+    template <typename Place> __device__ void store(Place place) const {
+        if (slices == 0) return;
+        __syncthreads();
+        place();
+        __syncthreads();
+        for (int i = threadIdx.x; i < rows * cols; i += SHG_TILE_THREADS) {
+            float sum = 0;
+            for (int slice = 0; slice < slices; slice++) sum += *at(slice, 0, i);
+            data[(int64_t)blockIdx.x * rows * cols + i] = sum;
+        }
     }
     /* `total` is a dense matrix or vector. */
     bool add_into(shg_device *device, const shg_block &total, unsigned blocks) const {
@@ -38,7 +56,7 @@ struct shg_partials {
         shg_block pair[2] = {shg_dense_block(total.data, SHG_F32, 3, shape)};
         pair[1] = pair[0];
         pair[1].data = data;
-        pair[1].shape[0] = (int64_t)blocks * slices;
+        pair[1].shape[0] = blocks;
         pair[1].strides[0] = rows * cols;
         pair[1].strides[1] = cols;
         const shg_reduce_params sum = {false, 1};
@@ -58,7 +76,9 @@ struct shg_row_sum {
         total += sum;
     }
     __device__ void store(const shg_partials &p) const {
-        if ((int)threadIdx.x < p.slices * p.cols) *p.at(0, 0, threadIdx.x) = total;
+        p.store([&] {
+            if ((int)threadIdx.x < p.slices * p.cols) *p.at(0, 0, threadIdx.x) = total;
+        });
     }
 };
 
@@ -94,12 +114,14 @@ template <bool tf32, int units> struct shg_outer_sum {
         });
     }
     __device__ void store(const shg_partials &p) const {
-        shg_each_square<units, 4, 1>(p, [&](int slot, int slice, int row, int col) {
+        p.store([&] {
+            shg_each_square<units, 4, 1>(p, [&](int slot, int slice, int row, int col) {
 #pragma unroll
-            for (int i = 0; i < 4; i++) {
-                const float(&line)[4] = totals[slot][i];
-                *(float4 *)p.at(slice, row + i, col) = {line[0], line[1], line[2], line[3]};
-            }
+                for (int i = 0; i < 4; i++) {
+                    const float(&line)[4] = totals[slot][i];
+                    *(float4 *)p.at(slice, row + i, col) = {line[0], line[1], line[2], line[3]};
+                }
+            });
         });
     }
 };
@@ -120,9 +142,11 @@ template <int units> struct shg_outer_sum<true, units> {
         });
     }
     __device__ void store(const shg_partials &p) const {
-        shg_each_square<2 * units, 16, 32>(p, [&](int slot, int slice, int row, int col) {
-            store_matrix_sync(p.at(slice, row, col), totals[slot], p.cols,
-                              nvcuda::wmma::mem_row_major);
+        p.store([&] {
+            shg_each_square<2 * units, 16, 32>(p, [&](int slot, int slice, int row, int col) {
+                store_matrix_sync(p.at(slice, row, col), totals[slot], p.cols,
+                                  nvcuda::wmma::mem_row_major);
+            });
         });
     }
 };

@@ -100,12 +100,15 @@ static void shg_launch_fused(shg_device *device, void (*exact)(Plan), void (*tf3
     kernel<<<blocks, SHG_TILE_THREADS, plan.runs.shared_bytes, shg_cuda_stream(device)>>>(plan);
 }
 
-/* Gives each of the partial sums its memory. */
+/* Gives each of the partial sums its memory, and room for its slices in shared memory. */
 template <int count>
 static bool shg_hold_partials(shg_cuda_scratch *scratch, shg_partials *const (&all)[count],
-                              unsigned blocks) {
+                              unsigned blocks, shg_runs *runs) {
     int64_t floats = 0;
-    for (shg_partials *one : all) floats += blocks * one->per_block();
+    for (shg_partials *one : all) {
+        floats += blocks * one->per_block();
+        runs->shared_bytes = (size_t)shg_max_i64((int64_t)runs->shared_bytes, one->held() * 4);
+    }
     float *memory = scratch->take<float>(floats);
     if (!memory) return false;
     for (shg_partials *one : all) {

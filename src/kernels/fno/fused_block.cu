@@ -187,9 +187,8 @@ bool shg_cuda_fused_block_grad(shg_device *device, const shg_rows_job &job) {
     p.gweight = shg_partials::of_product(p.tiles.y, p.tiles.a, shg_present(job.gweight));
     p.gbias = shg_partials::of_rows(p.tiles.y, shg_present(job.gbias));
     shg_cuda_scratch scratch(device);
-    if (p.gweight.per_block() > WEIGHT_UNITS * SHG_SUM_UNIT ||
-        p.gbias.per_block() > SHG_TILE_THREADS ||
-        !shg_hold_partials(&scratch, {&p.gweight, &p.gbias}, blocks))
+    if (p.gweight.held() > WEIGHT_UNITS * SHG_SUM_UNIT || p.gbias.held() > SHG_TILE_THREADS ||
+        !shg_hold_partials(&scratch, {&p.gweight, &p.gbias}, blocks, &p.runs))
         return false;
     shg_launch_fused(device, backward<false>, backward<true>, blocks, p);
     return p.gweight.add_into(device, job.gweight, blocks) &&

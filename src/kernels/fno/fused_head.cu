@@ -144,11 +144,11 @@ bool shg_cuda_fused_head_grad(shg_device *device, const shg_head_job &job) {
     p.gw2 = shg_partials::of_product(p.tiles.y, p.tiles.h, true);
     p.gb1 = shg_partials::of_rows(p.tiles.gh, true);
     p.gb2 = shg_partials::of_rows(p.tiles.y, true);
-    bool fits = p.gw1.per_block() <= FIRST_UNITS * SHG_SUM_UNIT &&
-                p.gw2.per_block() <= SECOND_UNITS * SHG_SUM_UNIT &&
+    bool fits = p.gw1.held() <= FIRST_UNITS * SHG_SUM_UNIT &&
+                p.gw2.held() <= SECOND_UNITS * SHG_SUM_UNIT &&
                 shg_max_i64(p.hidden, p.outputs) <= SHG_TILE_THREADS;
     shg_cuda_scratch scratch(device);
-    if (!fits || !shg_hold_partials(&scratch, {&p.gw1, &p.gw2, &p.gb1, &p.gb2}, blocks))
+    if (!fits || !shg_hold_partials(&scratch, {&p.gw1, &p.gw2, &p.gb1, &p.gb2}, blocks, &p.runs))
         return false;
     shg_launch_fused(device, backward<false>, backward<true>, blocks, p);
     return p.gw1.add_into(device, job.gw1, blocks) && p.gb1.add_into(device, job.gb1, blocks) &&
