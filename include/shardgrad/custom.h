@@ -85,11 +85,11 @@ typedef struct {
     uint32_t halo_inputs; /* bit i gives input i the halo; default: the first input alone */
     int32_t any_strides;  /* else each input, with any ghosts, is row-major with no gaps */
 
-    const void
-        *attrs; /* plain data for the kernels and the VJP; ranks may differ in it */
+    const void *attrs; /* plain data for the kernels and the VJP; ranks may differ in it */
     uint64_t attrs_size;
 
-    shg_custom_kernel *cpu, *cuda; /* the one for the context's device is needed */
+    /* On a GPU, a `cpu` kernel with no `cuda` twin runs on copies of the blocks in host memory. */
+    shg_custom_kernel *cpu, *cuda;
 
     /* A rule written in ops has derivatives of every order. Backward kernels serve where there is
      * no rule, and refuse a second derivative. With neither, a gradient is an error. */

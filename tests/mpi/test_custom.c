@@ -201,8 +201,10 @@ static void mistakes_are_named(void **state) {
     }
     shg_custom(&x, 1, NULL);
     assert_fails(ctx, "it has no kernel");
-    shg_custom(&x, 1, OP(.name = "mine", .cuda = totals_kernel));
-    assert_fails(ctx, "mine: this device needs a .cpu kernel");
+    if (test_backend() != &shg_cuda_backend) {
+        shg_custom(&x, 1, OP(.name = "mine", .cuda = totals_kernel));
+        assert_fails(ctx, "mine: this device needs a .cpu kernel");
+    }
     shg_custom(&x, 1, OP(.whole = "z", .cpu = totals_kernel));
     assert_fails(ctx, "only the rule's letters");
     shg_custom(&x, 1, OP(.attrs = &x, .cpu = totals_kernel));
@@ -230,6 +232,5 @@ int main(void) {
         CTX_TEST(a_kernel_may_fail_on_one_rank),
         CTX_TEST(mistakes_are_named),
     };
-    keep_off_gpu();
     return RUN_MPI_TESTS(tests);
 }

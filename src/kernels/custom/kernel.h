@@ -18,6 +18,8 @@ typedef struct {
     bool backward;
     shg_custom_kernel *cpu, *cuda;
     shg_dims in_shapes[SHG_CUSTOM_INPUTS], out_shapes[SHG_CUSTOM_OUTPUTS];
+    shg_dims halo_low, halo_high; /* as in shg_custom_op */
+    uint32_t halo_inputs;
     const void *attrs;
 } shg_custom_params;
 

@@ -77,6 +77,9 @@ static void run_kernel(shg_call *call, const custom_attrs *attrs, const shg_bloc
     shg_custom_params params = {.backward = backward,
                                 .cpu = backward ? op->cpu_backward : op->cpu,
                                 .cuda = backward ? op->cuda_backward : op->cuda,
+                                .halo_low = op->halo_low,
+                                .halo_high = op->halo_high,
+                                .halo_inputs = op->halo_inputs,
                                 .attrs = op->attrs_size ? attrs->user : NULL};
     bool has_work = false;
     for (int i = 0; i < s->input_count; i++) params.in_shapes[i] = shg_sharding_shape(&s->in[i]);
