@@ -3,7 +3,7 @@
 set(entries)
 set(wrappers)
 file(GLOB sources CONFIGURE_DEPENDS mpi/test_*.c local/test_*.c)
-list(FILTER sources EXCLUDE REGEX "test_(toolkit|vmath|planning|gather_forms|device_faults)\\.c$")
+list(FILTER sources EXCLUDE REGEX "test_(toolkit|planning|gather_forms|device_faults)\\.c$")
 foreach(source IN LISTS sources)
   get_filename_component(name ${source} NAME_WE)
   file(STRINGS ${source} unfit REGEX "TEST_DATA|STORED|__wrap_")

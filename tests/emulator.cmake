@@ -18,21 +18,44 @@ foreach(from IN LISTS cuda_files)
   list(APPEND emulated_sources ${to})
 endforeach()
 
-set(host_objects ${shg_objects})
-list(FILTER host_objects EXCLUDE REGEX ":shg_cuda>")
-add_library(shg_emulated STATIC ${emulated_sources} ${host_objects} ${support_sources})
-target_include_directories(shg_emulated PRIVATE ${translated} ${emulator}
-                           PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tools)
-target_include_directories(shg_emulated SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-target_compile_options(shg_emulated PRIVATE -O1 $<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing>)
-target_precompile_headers(shg_emulated PRIVATE $<$<COMPILE_LANGUAGE:CXX>:${emulator}/language.h>)
-target_compile_definitions(shg_emulated PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX
-                           $<TARGET_PROPERTY:shg_test_support,COMPILE_DEFINITIONS>)
-# A fortified _longjmp refuses to change stacks.
+add_library(shg_emulator OBJECT ${emulated_sources})
+target_include_directories(shg_emulator PRIVATE ${translated} ${emulator})
+target_include_directories(shg_emulator SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_options(shg_emulator PRIVATE -O1 -fno-strict-aliasing)
+target_precompile_headers(shg_emulator PRIVATE ${emulator}/language.h)
+target_compile_definitions(shg_emulator PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+# A fortified _longjmp refuses to change stacks, and AddressSanitizer cannot follow one that does.
 set_source_files_properties(${emulator}/threads.cpp PROPERTIES COMPILE_OPTIONS -U_FORTIFY_SOURCE
                             SKIP_PRECOMPILE_HEADERS ON)
-target_compile_features(shg_emulated PRIVATE cxx_std_17)
+if(SHG_SANITIZE)
+  target_compile_options(shg_emulator PRIVATE -fsanitize=address --param=asan-stack=0 -g1)
+endif()
+target_compile_features(shg_emulator PRIVATE cxx_std_17)
+target_link_libraries(shg_emulator PRIVATE shg_internal)
+
+list(TRANSFORM shg_objects REPLACE ":shg_cuda>" ":shg_emulator>" OUTPUT_VARIABLE emulated_objects)
+add_library(shg_emulated STATIC ${emulated_objects} ${support_sources})
+target_include_directories(shg_emulated PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tools)
+target_compile_options(shg_emulated PRIVATE -O1)
+target_compile_definitions(shg_emulated PRIVATE $<TARGET_PROPERTY:shg_test_support,COMPILE_DEFINITIONS>)
 target_link_libraries(shg_emulated PUBLIC shg_internal PkgConfig::CMOCKA PkgConfig::JANSSON)
+set_target_properties(shg_emulated PROPERTIES LINKER_LANGUAGE CXX)
+
+# With `on_emulator` in its environment, any program that links the shared library gets this one.
+add_library(shardgrad_emulated SHARED ${emulated_objects})
+target_link_libraries(shardgrad_emulated PRIVATE shg_internal)
+target_link_options(shardgrad_emulated PRIVATE LINKER:--version-script=${shg_exports} LINKER:-z,nodelete)
+set_target_properties(shardgrad_emulated PROPERTIES OUTPUT_NAME shardgrad LINKER_LANGUAGE CXX
+                      SOVERSION ${PROJECT_VERSION_MAJOR}
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/emulated)
+set(on_emulator LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/emulated SHG_TEST_DEVICE=cuda)
+foreach(name ops model)
+  if(TARGET test_fortran_${name})
+    shg_add_test(fortran.${name}.emulated RANKS 2 ENVIRONMENT ${on_emulator}
+                 COMMAND $<TARGET_FILE:test_fortran_${name}>)
+  endif()
+endforeach()
+
 
 function(shg_add_emulated name)
   add_executable(${name}_emulated ${ARGN})
@@ -46,8 +69,8 @@ function(shg_emulate name variant ranks)
                ENVIRONMENT SHG_TEST_DEVICE=cuda ${arg_UNPARSED_ARGUMENTS})
 endfunction()
 
-foreach(test local/test_basic_kernels local/test_fno_devices local/test_cic_kernel
-             mpi/test_elementwise mpi/test_reductions
+foreach(test local/test_basic_kernels local/test_fno_devices local/test_cic_kernel local/test_vmath
+             mpi/test_elementwise mpi/test_reductions mpi/test_custom
              mpi/test_replay mpi/test_optim mpi/test_attention mpi/test_harmonics mpi/test_fusion
              device/test_libraries)
   get_filename_component(name ${test} NAME)
@@ -56,7 +79,9 @@ foreach(test local/test_basic_kernels local/test_fno_devices local/test_cic_kern
 endforeach()
 shg_emulate(test_libraries emulated 2)
 shg_emulate(test_replay emulated 2)
-shg_emulate(test_fno_devices emulated-tuned 1 SHG_CUDA_TUNED=1 SHG_POOL=0)
+shg_emulate(test_custom emulated-exact 3 SHG_POOL=0)
+shg_emulate(test_fno_devices emulated-tuned 1 SHG_CUDA_TUNED=1 SHG_POOL=0
+            SHG_EMULATED_PROCESSORS=132)
 
 shg_add_emulated(test_collectives mpi/test_collectives.c)
 shg_emulate(test_collectives emulated 3)

@@ -28,6 +28,10 @@ foreach(script IN LISTS scripts)
   get_filename_component(name ${script} NAME_WE)
   string(REPLACE test_ python. name ${name})
   shg_add_test(${name} RANKS 1 2 3 4 ENVIRONMENT ${environment} COMMAND ${python} ${script})
+  if(TARGET shardgrad_emulated AND NOT name MATCHES "interchange|mpi4py")
+    shg_add_test(${name}.emulated RANKS 2 ENVIRONMENT ${environment} ${on_emulator}
+                 COMMAND ${python} ${script})
+  endif()
 endforeach()
 shg_add_test(python.without_mpirun ENVIRONMENT ${environment}
              COMMAND ${python} ${folder}/tests/test_interchange.py)

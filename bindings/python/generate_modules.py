@@ -37,12 +37,12 @@ UNUSED = {
     "shg_open shg_open_fortran": "bridge.c calls them, since MPI's types differ between libraries",
     "shg_ctx_of shg_params_ctx": "each object knows its context",
     "shg_model_predict_block shg_model_train_block": "from_numpy() makes a tensor of a block",
-    "shg_to_block": "DLPack gives a rank its block with no copy",
     "shg_print": "repr() and NumPy print tensors",
     "shg_custom": "it is shg_custom_many() with one output",
 }
-# These would free what Python owns, or hide an error, so only the package's own code calls them.
-PRIVATE = re.compile(r"shg_(keep|release|clear_error|close|\w+_(free|close))")
+# These would free what Python owns, hide an error or write through a bare pointer, so only the
+# package's own code calls them.
+PRIVATE = re.compile(r"shg_(keep|release|clear_error|to_block|close|\w+_(free|close))")
 
 SCALARS = {
     "bool": "c_bool",

@@ -1,14 +1,17 @@
-/* The vector functions keep to their stated errors. The map kernel runs them for each CPU. */
+/* The vector functions keep to their stated errors. The map kernel runs them for each CPU, and on
+ * a GPU runs CUDA's, whose manual allows exp and erf twice the error. */
 #include <float.h>
 #include <math.h>
 
 #include "kernels/elementwise/kernel.h"
+#include "support/arrays.h"
+#include "support/fake_device.h"
 #include "support/testing.h"
 
 enum { COUNT = 1 << 14 };
 
 static void map(shg_map_fn fn, float *out, float *x, int64_t count) {
-    shg_device device = {.backend = &shg_cpu_backend, .threads = 1};
+    shg_device device = {.backend = test_backend(), .threads = 1};
     assert_int_equal(shg_device_open(&device), SHG_OK);
     float one = 1;
     shg_block in = shg_dense_block(x, SHG_F32, 1, &count), ones = in;
@@ -16,8 +19,7 @@ static void map(shg_map_fn fn, float *out, float *x, int64_t count) {
     ones.strides[0] = 0;
     const shg_block blocks[] = {shg_dense_block(out, SHG_F32, 1, &count),
                                 fn == SHG_MAP_GELU_GRAD ? ones : in, in};
-    assert_int_equal(shg_kernel_map.cpu[device.isa](&device, blocks, &(shg_map_params){.fn = fn}),
-                     SHG_OK);
+    launch_from_host(&device, &shg_kernel_map, blocks, 3, &(shg_map_params){.fn = fn});
     shg_device_close(&device);
 }
 
@@ -35,6 +37,7 @@ static void assert_within(shg_map_fn fn, double (*exact)(double), double range, 
     static float x[COUNT], y[COUNT];
     for (int i = 0; i < COUNT; i++) x[i] = (float)(range * (2.0 * i / COUNT - 1));
     map(fn, y, x, COUNT);
+    if (test_backend() == &shg_cuda_backend) bound *= 2;
     for (int i = 0; i < COUNT; i++) {
         double want = exact(x[i]);
         if (!(fabs(y[i] - want) <= bound * fmax(fabs(want), floor)))

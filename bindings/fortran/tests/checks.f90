@@ -15,6 +15,13 @@ contains
         call MPI_Abort(MPI_COMM_WORLD, 2)
     end subroutine
 
+    ! The one that SHG_TEST_DEVICE names.
+    integer function test_device()
+        character(8) :: name
+        call get_environment_variable("SHG_TEST_DEVICE", name)
+        test_device = merge(SHG_CUDA, SHG_CPU, name == "cuda")
+    end function
+
     elemental logical function near(got, want)
         real(real64), intent(in) :: got, want
         near = abs(got - want) <= 1d-10*(1 + abs(want))

@@ -16,9 +16,9 @@ program test_model
     y = cshift(x(:, :, 1:1, :), 1)*x(:, :, 2:2, :)
     call reference()
 
-    call compare(shg_open(MPI_COMM_WORLD%mpi_val), [1, ranks, 1], [0, rank, 0])
-    call compare(shg_open(MPI_COMM_WORLD), [ranks, 1, 1], [rank, 0, 0], split=[1])
-    call compare(shg_open(MPI_COMM_WORLD), [1, 1, ranks], [0, 0, rank], split=[4])
+    call compare(shg_open(MPI_COMM_WORLD%mpi_val, device=test_device()), [1, ranks, 1], [0, rank, 0])
+    call compare(shg_open(MPI_COMM_WORLD, device=test_device()), [ranks, 1, 1], [rank, 0, 0], split=[1])
+    call compare(shg_open(MPI_COMM_WORLD, device=test_device()), [1, 1, ranks], [0, 0, rank], split=[4])
     call cartesian([ranks])
     dims = 0
     call MPI_Dims_create(ranks, 2, dims(:2))
@@ -57,7 +57,7 @@ contains
         coords = 0
         call MPI_Cart_create(MPI_COMM_WORLD, size(shape), shape, shape > 0, .false., comm)
         call MPI_Cart_coords(comm, rank, size(shape), coords)
-        call compare(shg_open(comm), parts, coords)
+        call compare(shg_open(comm, device=test_device()), parts, coords)
         call MPI_Comm_free(comm)
     end subroutine
 

@@ -80,7 +80,7 @@ program test_ops
     type(shg_ctx) :: ctx
 
     call MPI_Init()
-    ctx = shg_open(MPI_COMM_WORLD, seed=7_int64, threads=1)
+    ctx = shg_open(MPI_COMM_WORLD, seed=7_int64, threads=1, device=test_device())
     call arrays_keep_their_ghosts()
     call arrays_of_other_types_and_strides()
     call operators()
@@ -121,6 +121,7 @@ contains
         x = shg_from_block(ctx, u, layout)
         call check(near(shg_item(shg_min(x)), -9d0), "an array may have any lower bounds")
         if (shg_ranks(ctx) == 1) call check_values(x, reshape(u, [size(u)]), "all of it is read")
+        if (test_device() /= SHG_CPU) return
         x = shg_wrap(ctx, u(1:5, first:last, :), layout)
         u = 1
         call shg_edit(x)

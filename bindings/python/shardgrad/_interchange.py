@@ -60,7 +60,7 @@ def block_of(x: Tensor) -> abi.shg_block:
 def lent(x: Tensor, writeable: bool = False) -> Array:
     """This rank's block, in memory that lasts as long as the array does."""
     if x._ctx.device != "cpu":
-        raise BufferError("this tensor's block is on a GPU; numpy() copies the whole to the host")
+        raise BufferError("this tensor's block is on a GPU; to_local() copies it to the host")
     if isinstance(x._needs, np.ndarray) and block_of(x).data == x._needs.ctypes.data:
         return view_of(block_of(x), x._needs, writeable)
     pinned = capi.pin(x)
@@ -70,9 +70,19 @@ def lent(x: Tensor, writeable: bool = False) -> Array:
 def to_local(x: Tensor) -> Array:
     """This rank's block as a read-only array, with no copy. It keeps the values that it has now.
 
-    It is local, unless `x` is partial: then the ranks take the sum first.
+    It is local, unless `x` is partial, when the ranks take the sum first, or on a GPU, when they
+    copy their blocks to the host together.
     """
-    return lent(summed(x))
+    x = summed(x)
+    if x._ctx.device == "cpu":
+        return lent(x)
+    block = block_of(x)
+    array = np.empty(block.shape[: block.ndim], x.dtype.dtype)
+    block.data = array.ctypes.data
+    block.strides[: block.ndim] = [stride // array.itemsize for stride in array.strides]
+    x._ctx.call(abi.shg_to_block, x._handle, x._ctx.layout(x.layout), block)
+    array.flags.writeable = False
+    return array
 
 
 def edit(x: Tensor) -> Array:

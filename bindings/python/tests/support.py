@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import shutil
 import tempfile
 import unittest
@@ -10,6 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import shardgrad as sg
+
+DEVICE = os.environ.get("SHG_TEST_DEVICE", "cpu")
+needs_host_memory = unittest.skipIf(DEVICE != "cpu", "blocks are in device memory")
 
 
 def values(*shape, seed=0):
@@ -40,6 +44,8 @@ def shared_folder():
 
 def main():
     """Only rank 0 reports success."""
+    if DEVICE != "cpu":
+        sg.init(device=DEVICE)
     stream = io.StringIO() if sg.rank() else None
     runner = unittest.TextTestRunner(stream, failfast=sg.ranks() > 1)
     if not unittest.main(testRunner=runner, exit=False).result.wasSuccessful():

@@ -6,7 +6,7 @@ import operator
 import unittest
 
 import numpy as np
-from support import close, main, values
+from support import close, main, needs_host_memory, values
 
 import shardgrad as sg
 
@@ -127,6 +127,7 @@ class Tensors(unittest.TestCase):
         self.assertTrue(isinstance(twin, sg.nn.Parameter) and twin.requires_grad)
         self.assertEqual((x.tolist(), twin.tolist()), ([1] * 4, [0] * 4))
 
+    @needs_host_memory
     def test_one_rank_may_print(self):
         x = sg.arange(6.0, split=0)
         total = x.sum()

@@ -1,5 +1,6 @@
 #include "guarded.h"
 
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -36,6 +37,8 @@ void *emulator::allocate(size_t bytes) {
     mprotect(guard, page, PROT_NONE);
     std::fill(start, memory + std::min<size_t>(bytes, MOST_POISONED), POISON);
     std::fill(memory + bytes, guard, POISON);
+    ASAN_POISON_MEMORY_REGION(start, memory - start);
+    ASAN_POISON_MEMORY_REGION(memory + bytes, guard - (memory + bytes));
     mappings[memory] = {start, guard, bytes};
     return memory;
 }
@@ -43,6 +46,7 @@ void *emulator::allocate(size_t bytes) {
 void emulator::release(void *memory) {
     require(mappings.count(memory), "memory is freed that was not allocated");
     mapping m = mappings.extract(memory).mapped();
+    ASAN_UNPOISON_MEMORY_REGION(m.start, m.guard - m.start);
     auto untouched = [](char byte) { return byte == POISON; };
     require(std::all_of(m.start, (char *)memory, untouched) &&
                 std::all_of((char *)memory + m.bytes, m.guard, untouched),

@@ -1,5 +1,6 @@
 /* Device memory that ends at an unmapped page, so that a kernel that overruns it crashes. With
- * SHG_POOL=0, each tensor has such a buffer of its own, and freed ones are unmapped too. */
+ * SHG_POOL=0, each tensor has such a buffer of its own, and freed ones are unmapped too.
+ * AddressSanitizer also stops at the first read of the bytes that only align a buffer. */
 #ifndef SHG_EMULATOR_GUARDED_H
 #define SHG_EMULATOR_GUARDED_H
 

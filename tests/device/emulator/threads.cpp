@@ -161,7 +161,7 @@ void emulator::run_grid(dim3 blocks, dim3 threads, size_t shared_bytes,
     require(grid.blocks > 0 && blocks.x <= INT32_MAX && blocks.y < 65536 && blocks.z < 65536 &&
                 grid.threads > 0 && grid.threads <= MAX_THREADS,
             "a launch has an invalid size");
-    dynamic_shared = aligned_alloc(32, (shared_bytes + 32) / 32 * 32);
+    require(posix_memalign(&dynamic_shared, 32, shared_bytes) == 0, "no room for shared memory");
     start_block();
     if (!_setjmp(grid.host)) resume();
     free(dynamic_shared);
