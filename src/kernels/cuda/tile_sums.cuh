@@ -1,8 +1,7 @@
 /* Sums over the rows of many tiles, such as a weight's gradient, which stay in registers until the
  * kernel ends. A small sum is dealt out in slices of the rows, so that every thread has work. Each
  * thread block adds its slices into one partial sum, and another kernel adds those in a fixed
- * order.
- */
+ * order. */
 #ifndef SHG_KERNELS_CUDA_TILE_SUMS_CUH
 #define SHG_KERNELS_CUDA_TILE_SUMS_CUH
 

@@ -204,6 +204,9 @@ static shg_tensor convolve(request r, shg_tensor x, shg_tensor weight, shg_tenso
         !make_plan(&r, &plan))
         return shg_poison(ctx);
     plan.overlaps = shg_conv_should_overlap(&ctx->world, &plan);
+    /* GELU may become an op of its own, and ranks that differ in it should hear of this call. */
+    shg_note_name(&ctx->world, r.name);
+    shg_note_call(&ctx->world, r.opts.gelu != 0);
     shg_scope_begin(ctx);
     return shg_scope_end(ctx,
                          (r.transposed          ? transposed
