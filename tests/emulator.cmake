@@ -83,6 +83,9 @@ shg_emulate(test_custom emulated-exact 3 SHG_POOL=0)
 shg_emulate(test_fno_devices emulated-tuned 1 SHG_CUDA_TUNED=1 SHG_POOL=0
             SHG_EMULATED_PROCESSORS=132)
 
+# What the fused kernels hold grows with the multiprocessors, so their memory is checked on a large card.
+shg_add_emulated(test_fno mpi/test_fno.c)
+shg_emulate(test_fno emulated-tuned 1 SHG_CUDA_TUNED=1 SHG_EMULATED_PROCESSORS=132)
 shg_add_emulated(test_collectives mpi/test_collectives.c)
 shg_emulate(test_collectives emulated 3)
 shg_add_emulated(test_graphs property/test_graphs.c property/graph.c property/chain.c property/links.c)
@@ -90,6 +93,7 @@ shg_emulate(test_graphs emulated 1 ARGS 0 12)
 # `test_spectral_kernels TRIALS` runs more or fewer shapes.
 shg_add_emulated(test_spectral_kernels local/test_spectral_kernels.c)
 shg_emulate(test_spectral_kernels emulated 1 SHG_POOL=0 ARGS 8)
+shg_emulate(test_spectral_kernels emulated-tuned-small 1 SHG_POOL=0 SHG_CUDA_TUNED=1 ARGS 8)
 shg_emulate(test_spectral_kernels emulated-tuned 1 SHG_POOL=0 SHG_CUDA_TUNED=1
             SHG_EMULATED_PROCESSORS=132 ARGS 8)
 

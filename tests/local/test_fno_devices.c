@@ -91,8 +91,9 @@ static void tf32_is_close_to_it(void **state) {
     compare_all(true);
 }
 
-/* A card with 132 multiprocessors runs 264 thread blocks. With 810 rows, each takes several runs of
- * points, so it reuses both of its buffers, and the transform along the rows is fused too. */
+/* A card with 132 multiprocessors runs up to 264 thread blocks. With 810 rows, each takes several
+ * runs of points, so it reuses both of its buffers, and the transform along the rows is fused too.
+ */
 static void every_thread_block_of_a_large_card_takes_several_runs(void **state) {
     (void)state;
     const model tall = {SHG_DIMS(9, 2, 80, 11), SHG_DIMS(2, 3), 6, 9, 1, 0.125};

@@ -11,26 +11,31 @@
 /* The elements that a block holds with 16 registers a thread. */
 enum { SHG_SUM_UNIT = 16 * SHG_TILE_THREADS, SHG_MOST_SLICES = 8 };
 
-/* An array (blocks, rows, cols), with the sizes of tiles. It has no slices if unwanted. */
+/* Each thread block's term of a matrix or a vector, `total`. It has no slices if that is absent. */
 struct shg_partials {
-    float *data;
-    int slices, rows, cols;
+    float *data, *total;
+    int slices, rows, cols; /* padded, as the tiles are */
+    int total_rows, total_cols;
 
     /* For shg_outer_sum, and for shg_row_sum. */
-    static shg_partials of_product(shg_tile a, shg_tile b, bool wanted) {
+    static shg_partials of_product(shg_tile a, shg_tile b, const shg_block &total) {
+        if (total.ndim == 0) return {nullptr, nullptr, 0, a.cols, b.cols, 0, 0};
         int64_t slices = SHG_SUM_UNIT / shg_max_i64((int64_t)a.cols * b.cols, 1);
-        return {nullptr, wanted ? (int)shg_min_i64(shg_max_i64(slices, 1), SHG_MOST_SLICES) : 0,
-                a.cols, b.cols};
+        slices = shg_min_i64(shg_max_i64(slices, 1), SHG_MOST_SLICES);
+        return {nullptr, (float *)total.data, (int)slices,        a.cols,
+                b.cols,  (int)total.shape[0], (int)total.shape[1]};
     }
-    static shg_partials of_rows(shg_tile a, bool wanted) {
-        return {nullptr, wanted ? (int)shg_max_i64(SHG_TILE_THREADS / a.cols, 1) : 0, 1, a.cols};
+    static shg_partials of_rows(shg_tile a, const shg_block &total) {
+        if (total.ndim == 0) return {nullptr, nullptr, 0, 1, a.cols, 0, 0};
+        int slices = (int)shg_max_i64(SHG_TILE_THREADS / a.cols, 1);
+        return {nullptr, (float *)total.data, slices, 1, a.cols, 1, (int)total.shape[0]};
     }
     /* The floats that a thread block holds as it works, and that it leaves in `data`. */
     int64_t held() const {
         return (int64_t)slices * rows * cols;
     }
-    int64_t per_block() const {
-        return slices ? (int64_t)rows * cols : 0;
+    __host__ __device__ int per_block() const {
+        return total_rows * total_cols;
     }
     /* Slices meet in shared memory, over the tiles. */
     __device__ float *at(int slice, int row, int col) const {
@@ -42,22 +47,17 @@ struct shg_partials {
         __syncthreads();
         place();
         __syncthreads();
-        for (int i = threadIdx.x; i < rows * cols; i += SHG_TILE_THREADS) {
+        for (int i = threadIdx.x; i < per_block(); i += SHG_TILE_THREADS) {
             float sum = 0;
-            for (int slice = 0; slice < slices; slice++) sum += *at(slice, 0, i);
-            data[(int64_t)blockIdx.x * rows * cols + i] = sum;
+            for (int slice = 0; slice < slices; slice++)
+                sum += *at(slice, i / total_cols, i % total_cols);
+            data[(int64_t)blockIdx.x * per_block() + i] = sum;
         }
     }
-    /* `total` is a dense matrix or vector. */
-    bool add_into(shg_device *device, const shg_block &total, unsigned blocks) const {
-        if (slices == 0) return true;
-        int64_t shape[] = {1, total.ndim == 2 ? total.shape[0] : 1, total.shape[total.ndim - 1]};
-        shg_block pair[2] = {shg_dense_block(total.data, SHG_F32, 3, shape)};
-        pair[1] = pair[0];
-        pair[1].data = data;
-        pair[1].shape[0] = blocks;
-        pair[1].strides[0] = rows * cols;
-        pair[1].strides[1] = cols;
+    bool add_up(shg_device *device, unsigned blocks) const {
+        const int64_t one[] = {1, per_block()}, all[] = {blocks, per_block()};
+        const shg_block pair[2] = {shg_dense_block(total, SHG_F32, 2, one),
+                                   shg_dense_block(data, SHG_F32, 2, all)};
         const shg_reduce_params sum = {false, 1};
         return shg_cuda_reduce(device, pair, &sum) == SHG_OK;
     }

@@ -9,6 +9,8 @@
 #include "kernels/fno/fno.cuh"
 
 enum { SHG_LONGEST_RUN = 128, SHG_BLOCKS_PER_PROCESSOR = 2 };
+/* A float32 sum over more runs than this would drift. */
+enum { SHG_MOST_SUMMED_RUNS = 256 };
 
 /* Points `first` to `first + count` of one row. `start` counts the points of all rows. */
 struct shg_run_of_points {
@@ -100,21 +102,32 @@ static void shg_launch_fused(shg_device *device, void (*exact)(Plan), void (*tf3
     kernel<<<blocks, SHG_TILE_THREADS, plan.runs.shared_bytes, shg_cuda_stream(device)>>>(plan);
 }
 
-/* Gives each of the partial sums its memory, and room for its slices in shared memory. */
-template <int count>
-static bool shg_hold_partials(shg_cuda_scratch *scratch, shg_partials *const (&all)[count],
-                              unsigned blocks, shg_runs *runs) {
-    int64_t floats = 0;
-    for (shg_partials *one : all) {
-        floats += blocks * one->per_block();
-        runs->shared_bytes = (size_t)shg_max_i64((int64_t)runs->shared_bytes, one->held() * 4);
+/* Launches a kernel that leaves partial sums, which are members of `plan`, and then adds those up.
+ * A multiprocessor gets a second block only while the sums take half of `field` at most. */
+template <typename Plan, int count>
+static bool shg_launch_and_add_up(shg_device *device, void (*exact)(Plan), void (*tf32)(Plan),
+                                  Plan *plan, shg_partials *const (&sums)[count],
+                                  const shg_block &field) {
+    shg_runs &runs = plan->runs;
+    int64_t per_block = 0;
+    for (shg_partials *sum : sums) {
+        per_block += sum->per_block();
+        runs.shared_bytes = (size_t)shg_max_i64((int64_t)runs.shared_bytes, sum->held() * 4);
     }
-    float *memory = scratch->take<float>(floats);
+    int64_t affordable = shg_max_i64(shg_block_count(&field) / shg_max_i64(2 * per_block, 1),
+                                     shg_cuda_processors(device));
+    unsigned blocks = shg_fused_blocks(device, runs, shg_min_i64(runs.count(), affordable));
+    blocks *= (unsigned)shg_ceil_div(runs.count(), (int64_t)blocks * SHG_MOST_SUMMED_RUNS);
+    shg_cuda_scratch scratch(device);
+    float *memory = scratch.take<float>(blocks * per_block);
     if (!memory) return false;
-    for (shg_partials *one : all) {
-        one->data = memory;
-        memory += blocks * one->per_block();
+    for (shg_partials *sum : sums) {
+        sum->data = memory;
+        memory += (int64_t)blocks * sum->per_block();
     }
+    shg_launch_fused(device, exact, tf32, blocks, *plan);
+    for (shg_partials *sum : sums)
+        if (!sum->add_up(device, blocks)) return false;
     return true;
 }
 

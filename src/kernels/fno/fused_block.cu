@@ -165,7 +165,8 @@ static bool plan_block(shg_device *device, const shg_rows_job &job, const shg_bl
 /* A thread block takes whole rows, so a few long ones are better left to cuBLAS. */
 bool shg_cuda_fused_dft(shg_device *device, const shg_rows_job &job) {
     block_plan p;
-    if (job.x.shape[0] < shg_cuda_processors(device) || !plan_block(device, job, job.x, false, &p))
+    if (job.x.shape[0] < shg_cuda_processors(device) ||
+        !plan_block(device, job, job.x, false, &p) || p.runs.per_row > SHG_MOST_SUMMED_RUNS)
         return false;
     shg_launch_fused(device, row_dft<false>, row_dft<true>,
                      shg_fused_blocks(device, p.runs, p.runs.rows), p);
@@ -183,14 +184,9 @@ bool shg_cuda_fused_block(shg_device *device, const shg_rows_job &job) {
 bool shg_cuda_fused_block_grad(shg_device *device, const shg_rows_job &job) {
     block_plan p;
     if (!plan_block(device, job, job.y, true, &p)) return false;
-    unsigned blocks = shg_fused_blocks(device, p.runs, p.runs.count());
-    p.gweight = shg_partials::of_product(p.tiles.y, p.tiles.a, shg_present(job.gweight));
-    p.gbias = shg_partials::of_rows(p.tiles.y, shg_present(job.gbias));
-    shg_cuda_scratch scratch(device);
-    if (p.gweight.held() > WEIGHT_UNITS * SHG_SUM_UNIT || p.gbias.held() > SHG_TILE_THREADS ||
-        !shg_hold_partials(&scratch, {&p.gweight, &p.gbias}, blocks, &p.runs))
-        return false;
-    shg_launch_fused(device, backward<false>, backward<true>, blocks, p);
-    return p.gweight.add_into(device, job.gweight, blocks) &&
-           p.gbias.add_into(device, job.gbias, blocks);
+    p.gweight = shg_partials::of_product(p.tiles.y, p.tiles.a, job.gweight);
+    p.gbias = shg_partials::of_rows(p.tiles.y, job.gbias);
+    return p.gweight.held() <= WEIGHT_UNITS * SHG_SUM_UNIT && p.gbias.held() <= SHG_TILE_THREADS &&
+           shg_launch_and_add_up(device, backward<false>, backward<true>, &p,
+                                 {&p.gweight, &p.gbias}, job.y);
 }

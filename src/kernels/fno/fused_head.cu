@@ -139,18 +139,13 @@ bool shg_cuda_fused_head(shg_device *device, const shg_head_job &job) {
 bool shg_cuda_fused_head_grad(shg_device *device, const shg_head_job &job) {
     head_plan p;
     if (!plan_head(device, job, true, &p)) return false;
-    unsigned blocks = shg_fused_blocks(device, p.runs, p.runs.count());
-    p.gw1 = shg_partials::of_product(p.tiles.gh, p.tiles.x, true);
-    p.gw2 = shg_partials::of_product(p.tiles.y, p.tiles.h, true);
-    p.gb1 = shg_partials::of_rows(p.tiles.gh, true);
-    p.gb2 = shg_partials::of_rows(p.tiles.y, true);
+    p.gw1 = shg_partials::of_product(p.tiles.gh, p.tiles.x, job.gw1);
+    p.gw2 = shg_partials::of_product(p.tiles.y, p.tiles.h, job.gw2);
+    p.gb1 = shg_partials::of_rows(p.tiles.gh, job.gb1);
+    p.gb2 = shg_partials::of_rows(p.tiles.y, job.gb2);
     bool fits = p.gw1.held() <= FIRST_UNITS * SHG_SUM_UNIT &&
                 p.gw2.held() <= SECOND_UNITS * SHG_SUM_UNIT &&
                 shg_max_i64(p.hidden, p.outputs) <= SHG_TILE_THREADS;
-    shg_cuda_scratch scratch(device);
-    if (!fits || !shg_hold_partials(&scratch, {&p.gw1, &p.gw2, &p.gb1, &p.gb2}, blocks, &p.runs))
-        return false;
-    shg_launch_fused(device, backward<false>, backward<true>, blocks, p);
-    return p.gw1.add_into(device, job.gw1, blocks) && p.gb1.add_into(device, job.gb1, blocks) &&
-           p.gw2.add_into(device, job.gw2, blocks) && p.gb2.add_into(device, job.gb2, blocks);
+    return fits && shg_launch_and_add_up(device, backward<false>, backward<true>, &p,
+                                         {&p.gw1, &p.gw2, &p.gb1, &p.gb2}, job.x);
 }
