@@ -100,7 +100,7 @@ def numpy(x: Tensor) -> Array:
 
 def to_dlpack(x: Tensor, *, copy: bool | None = None, **options: Any) -> Any:
     """This rank's block. A consumer that cannot be told that it is read-only gets a copy."""
-    block = to_local(x)
+    block = lent(summed(x)) if copy is False else to_local(x)
     if copy or tuple(options.get("max_version") or (0, 0)) < (1, 0):
         if copy is False:
             raise BufferError("sharing a block needs DLPack 1.0, which can mark it read-only")

@@ -6,7 +6,7 @@ import operator
 import unittest
 
 import numpy as np
-from support import close, main, needs_host_memory, values
+from support import DEVICE, close, main, needs_host_memory, values
 
 import shardgrad as sg
 
@@ -40,6 +40,8 @@ class Tensors(unittest.TestCase):
         y = x.redistribute(1)
         self.assertEqual(y.placements, (1 if last else None,))
         close(y.to_local(), a[y.local_slices])
+        if DEVICE != "cpu":
+            self.assertRaises(BufferError, y.__dlpack__, copy=False, max_version=(1, 0))
 
     def test_operators_take_tensors_arrays_and_numbers_on_both_sides(self):
         a, b = abs(values(5, 4)) + 0.5, abs(values(4, seed=1)) + 0.5
