@@ -79,7 +79,7 @@ void bench_dump(bench *run, const bench_kind *kind, shg_file *given, const char 
         results[i + 1] = (shg_named_tensor){names[i], stored_gradient(run, given, name)};
     }
     shg_save_many(run->ctx, path, results, count + 1, NULL, 0);
-    free(results);
-    free(names);
+    cli_free(results);
+    cli_free(names);
     if (shg_step_end(run->ctx) != SHG_OK) cli_fail(run->command, "%s", shg_error(run->ctx));
 }

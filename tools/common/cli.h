@@ -14,6 +14,8 @@
 #ifndef SHG_TOOLS_CLI_H
 #define SHG_TOOLS_CLI_H
 
+#include <sys/queue.h>
+
 #include "shardgrad/shardgrad.h"
 
 #define CLI_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
@@ -33,6 +35,7 @@ typedef struct {
     int device;    /* from --device: a shg_device_kind */
     shg_ctx *ctx;  /* from cli_open() */
     cli_folder folder;
+    LIST_HEAD(, cli_memory) memory; /* from cli_allocate() */
 } cli_command;
 
 /* The values of a flag that may be repeated. */
@@ -96,8 +99,10 @@ CLI_PRINTF(2) _Noreturn void cli_fail(cli_command *command, const char *format, 
 CLI_PRINTF(2) _Noreturn void cli_misuse(cli_command *command, const char *format, ...);
 /* Prints "warning: message" once, on stderr. */
 CLI_PRINTF(2) void cli_warn(const cli_command *command, const char *format, ...);
-/* Zeroed host memory, to free(). If it runs out on any rank, all exit with a message. */
+/* Zeroed host memory. If it runs out on any rank, all exit with a message. A command that exits
+ * early frees what it still has. cli_free() takes null too. */
 void *cli_allocate(cli_command *command, size_t bytes);
+void cli_free(void *memory);
 /* Closes the context, ends MPI and exits. */
 _Noreturn void cli_exit(cli_command *command, int status);
 /* As cli_check(), and then closes the context and ends MPI. Returns 0, for main() to return. */

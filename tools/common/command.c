@@ -1,6 +1,7 @@
 /* Starting a command, opening its context, and ending it. */
 #include <errno.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -88,7 +89,16 @@ static int shut_down(cli_command *command, int status) {
     return status;
 }
 
+struct cli_memory {
+    LIST_ENTRY(cli_memory) link;
+    max_align_t data[];
+};
+
 void cli_exit(cli_command *command, int status) {
+    for (struct cli_memory *next, *at = LIST_FIRST(&command->memory); at; at = next) {
+        next = LIST_NEXT(at, link);
+        free(at);
+    }
     exit(shut_down(command, status));
 }
 
@@ -114,12 +124,19 @@ void cli_check(cli_command *command) {
 }
 
 void *cli_allocate(cli_command *command, size_t bytes) {
-    void *memory = calloc(bytes ? bytes : 1, 1);
+    struct cli_memory *memory = bytes < PTRDIFF_MAX ? calloc(sizeof *memory + bytes, 1) : NULL;
+    if (memory) LIST_INSERT_HEAD(&command->memory, memory, link);
     int everywhere = memory != NULL;
     MPI_Allreduce(MPI_IN_PLACE, &everywhere, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
-    if (everywhere) return memory;
-    free(memory);
-    cli_fail(command, "out of memory: %zu bytes wanted", bytes);
+    if (!memory || !everywhere) cli_fail(command, "out of memory: %zu bytes wanted", bytes);
+    return memory->data;
+}
+
+void cli_free(void *memory) {
+    if (!memory) return;
+    struct cli_memory *whole = (void *)((char *)memory - offsetof(struct cli_memory, data));
+    LIST_REMOVE(whole, link);
+    free(whole);
 }
 
 int cli_finish(cli_command *command) {

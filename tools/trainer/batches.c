@@ -82,7 +82,7 @@ shg_tensor data_piece(const trainer_data *data, const trainer_array *array, int6
     fill(samples, count, first, 1);
     fill(samples + count, count, start, 0);
     shg_tensor piece = gather(data, array, count, samples, samples + count, frames);
-    free(samples);
+    cli_free(samples);
     return piece;
 }
 
@@ -124,6 +124,6 @@ trainer_batch data_batch(const trainer_data *data, trainer_windows windows, int6
         if (windows.steps) batch.y = frames_of(all, x->channels, data->frames, windows.steps);
     }
     batch.x = with_statics(data, batch.x, count, samples);
-    free(samples);
+    cli_free(samples);
     return batch;
 }

@@ -20,7 +20,7 @@ trainer_errors errors_new(const trainer_data *data, int64_t frames) {
 }
 
 void errors_free(trainer_errors *errors) {
-    free(errors->by_channel);
+    cli_free(errors->by_channel);
     errors->by_channel = errors->by_frame = NULL;
 }
 
@@ -113,7 +113,7 @@ void errors_add(trainer_errors *e, trainer_batch batch, shg_tensor prediction) {
         if (all[i].at[MODEL_ERROR] > (m->dtype == SHG_F32 ? FLT_MAX : DBL_MAX))
             e->overflowed = true;
     for (int64_t i = 0; i < count; i += each) add_sample(e, all + i);
-    free(all);
+    cli_free(all);
 }
 
 static void print_score(trainer_score score) {

@@ -68,7 +68,7 @@ void metrics_write(const trainer_run *run, const trainer_epoch *epoch) {
     text[json_dumpb(line, text, size, flags)] = '\n';
     json_decref(line);
     write_after_lines(run->command, run->metrics.chars, epoch->epoch, text);
-    free(text);
+    cli_free(text);
 }
 
 /* The file's lines, as an array. */

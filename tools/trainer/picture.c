@@ -99,7 +99,7 @@ void picture_write(const char *path, const trainer_data *data, int64_t steps, co
     bool draws = shg_check(ctx) == SHG_OK && command->rank == 0;
     const char *cause =
         draws ? plot_write(path, heading, all.panels, rows * COLUMNS, COLUMNS) : NULL;
-    for (int i = 0; i < rows * COLUMNS; i++) free((double *)all.panels[i].values);
+    for (int i = 0; i < rows * COLUMNS; i++) cli_free((double *)all.panels[i].values);
     cli_check(command);
     int failed = cause != NULL;
     MPI_Bcast(&failed, 1, MPI_INT, 0, MPI_COMM_WORLD);

@@ -92,7 +92,7 @@ static trainer_errors run(const request *r, const trainer_data *data, trainer_wi
         for (int64_t i = 0; i < batches; i++) shg_release(pieces[i]);
         shg_save(shg_reshape(all, result_shape(data, r, total)), r->out);
     }
-    free(pieces);
+    cli_free(pieces);
     cli_check(command);
     progress_line(&progress, batches, "predicted %" PRId64 " samples", total);
     return errors;

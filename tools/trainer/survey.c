@@ -95,7 +95,7 @@ static void check_piece(survey *s, int64_t first, int64_t count, int64_t start, 
         }
         check_frame(s, first + i / frames, frame, size, frame_gaps);
     }
-    free(squares);
+    cli_free(squares);
 }
 
 static void check_channels(const survey *s, bool training) {
@@ -129,7 +129,7 @@ static void check_array(survey s, bool training) {
             check_piece(&s, first, least(piece.samples, array->samples - first), start,
                         least(piece.frames, array->frames - start));
     if (s.end > s.first) check_channels(&s, training);
-    free(s.squares);
+    cli_free(s.squares);
     double cells = (double)array->samples * (double)array->frames * (double)frame_cells(array);
     if (s.gaps > 0 && s.data->command->rank == 0)
         fprintf(stderr, "%s %s: %.0f of %.0f cells (%.3g%%) are NaN, and are left out\n",
