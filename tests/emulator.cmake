@@ -40,6 +40,9 @@ target_compile_options(shg_emulated PRIVATE -O1)
 target_compile_definitions(shg_emulated PRIVATE $<TARGET_PROPERTY:shg_test_support,COMPILE_DEFINITIONS>)
 target_link_libraries(shg_emulated PUBLIC shg_internal PkgConfig::CMOCKA PkgConfig::JANSSON)
 set_target_properties(shg_emulated PROPERTIES LINKER_LANGUAGE CXX)
+if(SHG_SANITIZE)
+  target_sources(shg_emulated INTERFACE sanitizers/keep_plugins.c)
+endif()
 
 # With `on_emulator` in its environment, any program that links the shared library gets this one.
 add_library(shardgrad_emulated SHARED ${emulated_objects})
