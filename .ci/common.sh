@@ -28,6 +28,12 @@ quietly() {
     log=$("$@" 2>&1) || fail "$log"$'\n'"failed: $*"
 }
 
+# Ends the check here, with success, on a machine that has no nvcc.
+needs_nvcc() {
+    PATH+=:/usr/local/cuda/bin
+    command -v nvcc >/dev/null || { echo "skipped: no nvcc" && exit; }
+}
+
 # configure FOLDER [CMAKE ARGUMENT]...
 configure() {
     quietly cmake -S . -DSHG_WERROR=ON -B "$@"
